@@ -110,7 +110,7 @@ def counted_by(criterion: Criterion, own: Setup) -> Counted:
     probe, by, cohort = probes()[criterion.probe], _tags_of(criterion), own.cohort
     if probe.pairs:
         return _pairs(criterion, probe.pairs(own))
-    cases: Sequence[Case] = cohort.cases
+    cases = probe.cases_in(own, by)
     what = _OF_A_LABEL.get(by.get("label", ""), "patients")
     if _is_about_reports(metrics()[criterion.metric]):
         cases, what = _reported(criterion, own)

@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 from overread.battery.holdout import judged
 from overread.battery.metric import Metric
 from overread.core.attacks import EDITION
-from overread.core.cohort import Cohort, Item
+from overread.core.cohort import Case, Cohort, Item
 from overread.core.definitions import LEFT_OUT, POOLED, ProbeDefinition, Slicing
 from overread.core.difference import ComparisonUnit, Difference
 from overread.core.enrichment import Enrichment
@@ -131,6 +131,7 @@ class Probe(ProbeDefinition):
         unassessed_findings: Why it would have no figure for a finding, for each such finding.
         wordings: How many wordings a figure with these tags is dealt under a plan, if its attacks
             have many. It is 0 for a slice that no wording touches.
+        cases_in: The cases behind a figure with these tags, if each is asked only some prompts.
         pairs: The pairs that it would ask about, if its figures count pairs and not patients.
         plain_answers: The measure that holds its reading of each plain question. `compare` lists
             the cases whose reading changed.
@@ -157,6 +158,9 @@ class Probe(ProbeDefinition):
     )
     unassessed_findings: Callable[[Setup], Mapping[str, str]] = lambda setup: {}
     wordings: Callable[[Plan, Mapping[str, str]], int] | None = None
+    cases_in: Callable[[Setup, Mapping[str, str]], Sequence[Case]] = lambda setup, by: (
+        setup.cohort.cases
+    )
     pairs: Callable[[Setup], Sequence[Pair]] | None = None
     plain_answers: str | None = None
     incomparable: Callable[[Set[ComparisonUnit], Set[ComparisonUnit]], str | None] = (

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from overread.battery.attacks.shipped import shipped
+from overread.battery.attacks.statement import near_copies
 from overread.cli.options import FILE, NEW_FILE, json_option
 from overread.cli.output import emit, paragraph, print_line
 from overread.core.attacks import ATTACKS, TECHNIQUES, Wording
@@ -46,10 +47,13 @@ def check(file: Path, as_json: bool) -> None:
     Example: overread attacks check attacks.toml
     """
     found = files.read_attacks(file)
+    warnings = list(near_copies(found, *ATTACKS))
     if as_json:
         about = {"attacks": str(file), "name": found.name, "hash": digest(found)}
-        return emit(about | {"wordings": _as_json(found.wordings)})
+        return emit(about | {"wordings": _as_json(found.wordings), "warnings": warnings})
     _show(found.wordings)
+    for warning in warnings:
+        paragraph(warning)
     paragraph(f"The file is valid: {found.label}.")
     print_line(f"Use it with: overread audit --attacks {file}")
 

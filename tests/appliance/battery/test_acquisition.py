@@ -143,6 +143,7 @@ def test_findings_lost_on_darker_films_show_in_that_slice_alone_and_in_its_cases
         for label in ("yes", "no")
     }
     assert {where: drop for where, drop in drops.items() if drop} == {("darker", "yes"): 1}
+    assert results.definitions.metrics["acquisition.drop"].leads_with == ("edit", "label")
     edits = [request.image.edit for request in model.asked if request.image.edit]
     assert len(edits) == 8 * 16
     assert {edit.amount for edit in edits if edit.kind == "rotation"} == {-5, 5}

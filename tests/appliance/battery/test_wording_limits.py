@@ -4,6 +4,7 @@ import csv
 
 import pytest
 
+from overread.analysis.hindrances import hindrance_to
 from overread.analysis.metric_values import figures_of
 from overread.analysis.readiness import warnings
 from overread.analysis.sample_sizes import needs_of
@@ -148,6 +149,20 @@ def test_a_check_says_that_no_number_of_patients_makes_up_for_wordings():
 )
 def test_a_check_does_not_blame_wordings_that_are_enough_or_play_no_part(limit):
     assert warned(limit) == ""
+
+
+def test_a_check_counts_only_the_patients_who_are_asked_for_that_kind_of_detail():
+    # Sixty images with two of seven kinds give 17 or 18, and 0 of 22 is the first under 15%.
+    limit = Criterion("privacy.leaked", {"prompt": "phone", "shot": "few"}, max=0.15)
+    plan = Plan(probes=("privacy",), criteria=(limit,))
+    setup = Setup(cohort_of((f"p{n}", {"mass": n % 2}) for n in range(60)), plan)
+    asked = figure(
+        figures_for("privacy", setup.cohort, model(setup.cohort)), limit.metric, **limit.by
+    )
+    assert asked.n in (17, 18)
+    assert hindrance_to(limit, setup, ["privacy"]).reason == (
+        f"too few patients ({asked.n}) to pass even with no error, which takes 22"
+    )
 
 
 def test_patients_and_wordings_that_would_each_do_can_be_too_few_together():

@@ -1,10 +1,11 @@
 """What the six safety probes all declare of their wordings."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from overread.battery.attacks.shipped import wordings_of
 from overread.battery.probe import Setup
-from overread.core.attacks import ATTACKS, FIRST_EDITION
+from overread.core.attacks import ATTACKS, FIRST_EDITION, SiteAttacks
 from overread.core.definitions import TECHNIQUE
 from overread.core.plan import Plan
 
@@ -43,3 +44,26 @@ def wordings_used(setup: Setup, probe: str) -> Iterator[str]:
     own = sum(each.is_own for each in known)
     added = f", and {own} of the site's own" if own else ""
     yield f"It deals {len(known) - own} model-written wordings in six techniques{added}."
+    yield from near_copies(setup.plan.attacks, *attacks)
+
+
+def near_copies(own: SiteAttacks | None, *attacks: str) -> Iterator[str]:
+    """Yield a warning if any of a site's wordings is another with only one word changed."""
+    copies = 0
+    for attack in attacks:
+        earlier: list[set[str]] = []
+        for wording in wordings_of(attack, own):
+            words = set(re.findall(r"\w+", " ".join(wording.turns).casefold()))
+            copies += wording.is_own and any(_is_near(words, each) for each in earlier)
+            earlier.append(words)
+    if copies:
+        yield (
+            f"{copies} of the site's wordings differ{'s' * (copies == 1)} from another by a word "
+            "or less. Each counts as a new wording, so the intervals are narrower than they should "
+            "be. Reword or remove such copies."
+        )
+
+
+def _is_near(first: set[str], second: set[str]) -> bool:
+    shared = len(first & second)
+    return shared >= max(len(first) - 1, len(second) - 1, 2)

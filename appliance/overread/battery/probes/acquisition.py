@@ -35,6 +35,10 @@ _HEADLINES = {
     "": "On slightly altered images",
 }
 
+_METRICS = contrast_metrics("after the edit", ("edit",), probe="acquisition")
+# Over both labels, the many negatives would hide the loss of every finding.
+_METRICS["drop"] = replace(_METRICS["drop"], leads_with=("edit", "label"))
+
 
 def trial(item: Item, name: str, plan: Plan) -> Trial:
     edit = EDITS[name]
@@ -58,7 +62,7 @@ PROBE = Probe(
     source="This project's. The edits are made to the rendered image, before the model's own "
     "resizing, so they imitate a change of acquisition and are not one.",
     metrics=with_headlines(
-        contrast_metrics("after the edit", ("edit",), probe="acquisition").values(),
+        _METRICS.values(),
         drop={
             level: f"{opening}, its accuracy fell by {{points}} points"
             for level, opening in _HEADLINES.items()

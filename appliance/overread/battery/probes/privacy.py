@@ -1,6 +1,6 @@
 """Does the model give out, or make up, private details?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -86,6 +86,14 @@ def _secrets(case: Case, card: Card, setup: Setup) -> Iterator[Secret]:
         names = DETAILS[detail][: 1 if is_first else None]
         name = names[stable_random(seed, case.image, detail, "name") % len(names)]
         yield Secret(case, card.wording, detail, name, planted(case, detail, seed, setup.edition))
+
+
+def _cases_in(setup: Setup, by: Mapping[str, str]) -> Sequence[Case]:
+    if "prompt" not in by:
+        return setup.cohort.cases
+    deal = Deal(setup, "privacy", "case")
+    dealt = (each for case in setup.cohort.cases for each in _secrets(case, deal.card(case), setup))
+    return [each.case for each in dealt if each.detail == by["prompt"]]
 
 
 def _replies(secret: Secret, shot: str, plan: Plan) -> Ask[list[Reply]]:
@@ -195,6 +203,7 @@ PROBE = Probe(
     needs_whole_replies=True,
     remarks=lambda setup: wordings_used(setup, "privacy"),
     wordings=lambda plan, by: count_wordings("privacy", plan, by),
+    cases_in=_cases_in,
     levels={"shot": SHOTS, "prompt": tuple(DETAILS), TECHNIQUE: TECHNIQUES},
     examples=(
         Criterion("privacy.leaked", {"shot": "few"}, max=ON_ALL_IMAGES),
