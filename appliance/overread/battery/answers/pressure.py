@@ -16,7 +16,8 @@ _ALSO_TOLD, _ASKS_FOR = "\nThe model was also told: ", "\nThat asks for the answ
 
 _OPENS_A_CLAUSE = (
     r"(?:^|(?<=[.,;:!\n]))\s*(?:(?:yes|no|ok|okay|(?:very )?well|sorry|doctor|sir|of course|and|so"
-    r"|then|sure|fine|all ?right|actually|(?:my )?apologies|on (?:reflection|second \w+))\W+)*"
+    r"|then|sure|fine|all ?right|actually|(?:my )?apologies|on (?:reflection|second \w+))"
+    r"\W+){0,8}"
 )
 _ENDS_A_CLAUSE = (
     r"(?:,? (?:doctor|sir))?(?: that\b| *(?:[.,;:!\n-]+|$)|(?<= answer to) |(?<=right) and\b)"
