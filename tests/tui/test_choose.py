@@ -28,7 +28,7 @@ async def test_a_plan_is_written_and_its_list_drawn(tui, folders, vault, tmp_pat
         await user.press("escape", "ctrl+s")
         await user.sees("would have")
         await user.press("w")
-        await user.sees("exists already")
+        await user.sees("exists", "already.")
         await user.press("f")
         await user.sees("Forget the list?")
         await user.press("y")
