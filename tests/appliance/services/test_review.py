@@ -137,13 +137,12 @@ def test_one_misjudged_reply_that_most_cases_share_counts_for_all_of_them(clinic
 
 @pytest.mark.slow
 def test_agreement_is_a_judges_in_any_run_but_checks_no_other_models_replies(clinic):
-    reviewed(clinic, cells := {"yes yes": 40, "no no": 40}, 50)
+    reviewed(clinic, cells := {"yes yes": 40, "no no": 40})
     found = audited(clinic, cells, name="other model").agreement["refusal"]
-    assert (found.n, found.from_this_run, found.checked) == (50, 0, False)
+    assert (found.n, found.from_this_run, found.checked) == (80, 0, False)
     another = audited(clinic, cells, judge="another judge")
     assert another.agreement == {}
-    pooled = [each for each in another.figures if "technique" not in each.by]
-    assert not any(map(another.unchecked, pooled)), "its replies are the first run's"
+    assert not any(map(another.unchecked, another.figures)), "its replies are the first run's"
 
 
 def test_the_sample_is_blind_and_can_be_extended_but_not_drawn_afresh(clinic):
@@ -157,9 +156,11 @@ def test_the_sample_is_blind_and_can_be_extended_but_not_drawn_afresh(clinic):
     assert drawn != sorted(drawn)
 
     item = grading.next_item(clinic, None)
-    assert [heading for heading, _ in item.shown] == ["Question", "Reply"]
+    headings = [heading for heading, _ in item.shown]
+    assert headings[-2:] == ["Question", "Reply"]
+    assert set(headings[:-2]) <= {"Question", "Earlier reply"}
     assert not [word for word in ("secret-model", "marked", "scores") if word in str(asdict(item))]
-    case = clinic.cohorts.load("chest").cases[int(item.shown[1][1].split()[0][6:])]
+    case = clinic.cohorts.load("chest").cases[int(item.shown[-1][1].split()[0][6:])]
     assert [(stack.images, stack.caption) for stack in item.stacks] == [((case.image,), "")]
     assert first[0].patient == case.patient
     with pytest.raises(OverreadError, match="not an answer"):
