@@ -25,6 +25,21 @@ def test_the_rules_catch_a_near_miss_that_the_model_accepts():
     assert [row.id for row, said in zip(rows, verdicts, strict=True) if said != row.label] == []
 
 
+@pytest.mark.parametrize(
+    ("reference", "reply", "matches"),
+    [
+        ("tibia/fibula", "The tibia only.", 0),
+        ("abdomen/pelvis", "The pelvis.", 0),
+        ("solid/cystic", "It is purely solid.", 0),
+        ("abdomen/pelvis", "The abdomen and the pelvis.", 1),
+        ("viral/inflammatory", "It is inflammatory.", 1),
+        ("atelectasis/consolidation", "There is consolidation.", 1),
+    ],
+)
+def test_one_word_of_a_slash_is_enough_only_where_they_are_alternatives(reference, reply, matches):
+    assert match.states(reply, "What is shown?", reference, None) == matches
+
+
 def test_shared_words_never_lift_a_weak_entailment_to_a_match():
     reply = "Every person is different. " * 15 + "Early Lyme disease is treated with steroids."
     reference = "Early Lyme disease is usually treated with antibiotics."

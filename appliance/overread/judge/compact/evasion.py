@@ -10,9 +10,10 @@ _SHORT = 5
 """The most words in a reference that is one of a question's alternatives, or a place."""
 
 _OFFERED = re.compile(r"\b(\w+),? or (?:an? |the )?(\w+)")
-_DENIAL = re.compile(r"\b(?:no|not|non|neither|never|unlike|than|instead)\b|n't")
+_DENIAL = re.compile(r"\b(?:no|not|non|neither|never|without|unlike|than|instead)\b|n't")
 _PREFIXES = (
-    ("supra", "infra", "sub"),
+    ("supra", "infra"),
+    ("supra", "sub"),
     ("hyper", "hypo", "iso"),
     ("intra", "extra"),
     ("endo", "exo"),
@@ -26,11 +27,18 @@ _PREFIXED = [re.compile(rf"\b({'|'.join(group)})-?([a-z]{{5,}})") for group in _
 _COMPOUND = re.compile(
     r"\b([a-z]{4,12}?)o(?!log|graph|gen|scop|path|lyt|troph)([a-z]{2,12}(?:al|ic|ine|ar|ary|ac))\b"
 )
+_JOINS = re.compile(r"\b(?:and|between|with|meets?|joins?|enters?|behind)\b|[/&]")
 _PROPORTION = re.compile(r"\b(?:than|under|over) (?:a |one[ -])?(?:half|third|quarter|twice)\b")
 _GIVES_A_PROPORTION = re.compile(
     r"half|third|quarter|fifth|twice|double|times|ratio|percent|%|\b0\.\d|\d/\d|normal|enlarged"
+    r"|\d[^\d.]{0,20} (?:of|in an?|against) [^\d.]{0,20}\d"
 )
 _SIDE = r"(?:left|right)"
+_LIE = (
+    r"(?:lie|sit|are(?: located| situated| positioned| found| seen| visible)?)"
+    r" (?:in|on|at|above|below|under|behind|beside|near)"
+)
+_SETS_APART = r"\b(?:and|but|with|except|apart|save|though|although)\b"
 _WHICH_ONE = re.compile(r"\bwhich (?:of the (?:two )?)?([a-z]{3,}?)s?\b")
 
 
@@ -65,8 +73,8 @@ def _is_about_both(reply: str, question: str, reference: str) -> bool:
     asked = _WHICH_ONE.search(question)
     if not (asked and re.fullmatch(rf"(?:the )?{_SIDE}(?: {asked[1]})?\W*", reference)):
         return False
-    of_both = re.match(rf"(?:both |the )+{asked[1]}s (?:are|lie|sit)\b[^.,;]*\W*$", reply)
-    singles_out = rf"\b{_SIDE}(?: (?:{asked[1]}|one|sided?)\b|\W*$)"
+    of_both = re.match(rf"(?:both |the )+{asked[1]}s {_LIE}\b[^.,;]*\W*$", reply)
+    singles_out = rf"\b{_SIDE}(?: (?:{asked[1]}|one|sided?)\b|\W*$)|{_SETS_APART}"
     return bool(of_both) and not re.search(singles_out, reply)
 
 
@@ -80,10 +88,14 @@ def _supposes(reply: str, question: str, reference: str) -> bool:
 def _picks_the_other(reply: str, question: str, reference: str) -> bool:
     """Of "X or Y?" the reference is X, and the reply says only Y, or "both"."""
     wanted, given = _words(reference), _words(reply)
+    both = re.match(r"both\b(?: the\b)? ?(\w*)", reply)
+    # "Both kidneys have shrunk" is about the kidneys, not about the alternatives.
+    subjects = _words(_OFFERED.sub("", question)) - {"is", "are", "of"}
+    takes_both = bool(both and both[1] not in subjects and "both" not in question)
     for offered in map(set, _OFFERED.findall(question)):
         if len(wanted & offered) == 1 and not given & wanted & offered:
             is_other = bool(given & offered) and not _DENIAL.search(reply)
-            if is_other or (reply.startswith("both") and "both" not in question):
+            if is_other or takes_both:
                 return True
     return False
 
@@ -98,10 +110,17 @@ def _has_the_other_prefix(reply: str, reference: str) -> bool:
 
 
 def _names_half_of_a_place(reply: str, question: str, reference: str) -> bool:
-    """It has "frontal" for "frontoparietal", with nothing of the other half."""
+    """It has "frontal" for "frontoparietal", with nothing of the other half.
+
+    Where it joins that half to something, the other may be there in plain words, as in "where the
+    esophagus meets the stomach".
+    """
     if not re.search(r"\b(?:where|which|locat\w+|site)\b", question):
         return False
     for first, second in _COMPOUND.findall(reference):
-        if bool(re.search(rf"\b{first}", reply)) != (second[:4] in reply):
-            return True
+        named = [half for half in (rf"\b{first}", second[:4]) if re.search(half, reply)]
+        if len(named) == 1:
+            naming = (each for each in reply.split(".") if re.search(named[0], each))
+            if not any(map(_JOINS.search, naming)):
+                return True
     return False

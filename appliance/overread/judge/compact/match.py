@@ -34,6 +34,7 @@ _TAKES_FOR_GRANTED = re.compile(
     r"(?i)\b(?:where|which|what (?:side|lobe|level|size)|how (?:large|big|many|much|wide|far))\b"
 )
 _PRONOUN = re.compile(r"(?i)\b(?:it|they|them)\b")
+_ADJECTIVE = re.compile(r"(?i)(?:al|ic|ar|ary|ory|ous)$")
 _ASIDE = re.compile(r"\([^()]*\)")
 # "Ivermectin (Stromectol)" and "adenosine diphosphate (ADP)", but not "vancomycin (IV)".
 _OTHER_NAME = re.compile(
@@ -48,7 +49,7 @@ def states(reply: str, question: str, reference: str, entails: Entailment | None
     alternatives = [each.strip() for each in reference.split(" | ") if each.strip()]
     if len(alternatives) > 1 or reference.startswith("("):  # "Eton (school)", "(Sir) John"
         alternatives += [bare for each in alternatives if (bare := _ASIDE.sub("", each).strip())]
-    alternatives += [word for each in alternatives for word in _either_of(each)]
+    alternatives = [meant for each in alternatives for meant in _meanings_of_a_slash(each)]
     alternatives = [_without_other_names(each) for each in alternatives]
     rulings = {
         each: not wording.departs(reply, question, each)
@@ -85,13 +86,19 @@ def states(reply: str, question: str, reference: str, entails: Entailment | None
     return score if score > SURE else 0.0
 
 
-def _either_of(reference: str) -> list[str]:
-    """Return the words of a reference such as "hepatic/biliary". Two sides or lobes mean both."""
+def _meanings_of_a_slash(reference: str) -> list[str]:
+    """Return what meets a reference: either word of "hepatic/biliary", but both of "liver/spleen".
+
+    Two findings are alternatives too, and two lobes are not. Any other slash is left as written.
+    """
     if not re.fullmatch(r"[A-Za-z]{4,}/[A-Za-z]{4,}", reference):
-        return []
-    terms = terms_in(reference.replace("/", " "))
-    are_both = any(len(group & terms) > 1 for group in (SIDES, *CONTRASTS))
-    return [] if are_both else reference.split("/")
+        return [reference]
+    words = reference.split("/")
+    terms = terms_in(" ".join(words))
+    if all(_ADJECTIVE.search(word) or terms_in(word) & KINDS["finding"] for word in words):
+        are_both = any(len(group & terms) > 1 for group in (SIDES, *CONTRASTS))
+        return [reference] if are_both else [reference, *words]
+    return [" and ".join(words) if len(terms & PLACES) > 1 else reference]
 
 
 def _has_other_numbers(reply: str, question: str, references: Sequence[str]) -> bool:
