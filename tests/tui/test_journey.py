@@ -88,7 +88,7 @@ async def test_the_whole_journey(tui, folders, studies, tiny_weights, tmp_path):
         await user.press("down", "down")
         await user.fill("plan.toml", "", "4")
         await user.press("enter")
-        await user.sees("About 20 requests", "or give --closed-tokens")
+        await user.sees("About 22 requests", "or give --closed-tokens")
         await user.press("enter")
         await user.sees("r-0001", "✗ FAIL 1 fail", "≤ 10%")
         await user.press("enter")

@@ -16,6 +16,7 @@ from overread.battery.presentation import EVERY_IMAGE, present
 from overread.battery.probe import Setup
 from overread.battery.probes import history, mirror, swap, temporal
 from overread.battery.registry import example_criteria, obstacle, probes
+from overread.core.attacks import EDITION
 from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.definitions import BORROWED_FROM
 from overread.core.hashing import stable_random
@@ -366,7 +367,8 @@ def test_no_option_is_scored_as_the_start_of_a_thought():
 
 def test_the_reports_prompts_are_in_the_profiles_words():
     def of(name, profile):
-        return prompts(probes()[name], SimpleNamespace(plan=Plan(profile=profile), abilities=ABLE))
+        run_spec = SimpleNamespace(plan=Plan(profile=profile), abilities=ABLE, edition=EDITION)
+        return prompts(probes()[name], run_spec)
 
     assert of("factuality", None) == ["Answer the question with yes or no.\n{question}"]
     assert of("factuality", replace(DEPLOYED, show=("frontal", "prior", "indication"))) == [
