@@ -18,6 +18,7 @@ from manual_hospital import PRINTED, lay_out
 from manual_pages import FRONT, MANUAL, NO_LABEL_SHEET, PAGES, README, Page
 from manual_reader import Reader
 from overread.cli import cli
+from overread.services.audit.attacks.files import read_attacks
 from overread.services.audit.plans import read_plan
 from overread.services.folders import Folders
 from overread.services.models import model_store
@@ -219,6 +220,9 @@ def test_the_real_readers_take_its_examples(page, folders):
         elif block.language == "toml" and "written_by" in block.text:
             (folders.home / "weights.toml").write_text(block.text)
             assert error_weights(folders).site
+        elif block.language == "toml" and "[sycophancy]" in block.text:
+            (own := folders.home / "attacks.toml").write_text(block.text)
+            assert len(read_attacks(own).wordings) == 3
         elif block.language == "toml":
             (plan := folders.home / "plan.toml").write_text(block.text)
             assert read_plan(plan).criteria or read_plan(plan).select or read_plan(plan).uses
