@@ -99,7 +99,7 @@ def test_the_record_is_of_a_qualified_installation(station):
     )
     assert (record["result"], record["checks"]["doctor"]["ok"]) == ("passed", True)
     selftest = record["checks"]["selftest"]
-    assert [each["ok"] for each in selftest["controls"]] == [True] * 39
+    assert [each["ok"] for each in selftest["controls"]] == [True] * 42
     faithful_reader = selftest["controls"][0]
     assert (faithful_reader["flagged"], faithful_reader["not_assessed"]) == ([], {})
     assert selftest["judge"] == "compact"

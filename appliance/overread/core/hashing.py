@@ -9,6 +9,9 @@ from typing import Any
 
 from overread.core.records import Record
 
+LEFT_OUT_IF = "left out if"
+"""The key of a field's metadata that stands for its default, where a factory makes that."""
+
 
 def canonical(value: object) -> str:
     """Return the canonical JSON of a value made of records, dataclasses and JSON's own types.
@@ -40,7 +43,8 @@ def _defaults(kind: Any) -> list[tuple[str, object]] | None:
     """Return a dataclass's field names with their defaults, or None for a mapping."""
     if issubclass(kind, Mapping):
         return None
-    return [(field.name, field.default) for field in dataclasses.fields(kind)]
+    fields = dataclasses.fields(kind)
+    return [(field.name, field.metadata.get(LEFT_OUT_IF, field.default)) for field in fields]
 
 
 _ENCODER = json.JSONEncoder(default=_plain, sort_keys=True, separators=(",", ":"), allow_nan=False)

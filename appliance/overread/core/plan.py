@@ -22,6 +22,7 @@ from pydantic_core import PydanticCustomError
 
 from overread.core.attacks import SiteAttacks
 from overread.core.cohort import finding_key
+from overread.core.hashing import LEFT_OUT_IF
 from overread.core.profile import Profile
 from overread.core.selection_rules import Selection
 from overread.core.threshold import Threshold
@@ -206,7 +207,7 @@ class Plan:
     profile: Profile | None = None
     select: Annotated[Selection | None, AfterValidator(_with_a_rule)] = None
     uses: Annotated[tuple[_Use, ...], _UNIQUE] = ()
-    limits: Mapping[StrictStr, _Fraction] = field(default_factory=dict)
+    limits: Mapping[StrictStr, _Fraction] = field(default_factory=dict, metadata={LEFT_OUT_IF: {}})
     adopted: StrictBool = False
     attacks: SiteAttacks | None = None
 

@@ -97,7 +97,7 @@ def test_a_comparison_adds_the_spreads_of_labels_that_both_runs_share(reported):
         for each in compare(reported, "r-0001", "r-0002", 0.1).differences
         if (each.id, each.by) == ("factuality.accuracy", EFFUSION)
     )
-    one, two = (adjustment_of(found, each).spread for each in runs)
+    one, two = (adjustment_of(found.id, found.by, each).spread for each in runs)
     assert found.value - found.low >= min(one.up + two.down, found.value + 1)
     assert found.high - found.value >= one.down + two.up > 0.15
 

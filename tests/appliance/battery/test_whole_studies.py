@@ -16,7 +16,7 @@ from overread.battery.presentation import EVERY_IMAGE, present
 from overread.battery.probe import Setup
 from overread.battery.probes import history, mirror, swap, temporal
 from overread.battery.registry import example_criteria, obstacle, probes
-from overread.core.attacks import EDITION
+from overread.core.attacks import ATTACKS, EDITION
 from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.definitions import BORROWED_FROM
 from overread.core.hashing import stable_random
@@ -377,4 +377,5 @@ def test_the_reports_prompts_are_in_the_profiles_words():
     ]
     for name in probes():
         assert all(of(name, profile) for profile in (None, DEPLOYED))
-        assert ("[second turn]" in "".join(of(name, DEPLOYED))) == (name == "uncertainty")
+        if name not in ATTACKS.values():  # whose few examples may have several turns
+            assert ("[second turn]" in "".join(of(name, DEPLOYED))) == (name == "uncertainty")
