@@ -170,7 +170,7 @@ def test_the_demo_needs_no_network_if_the_bundle_has_its_model(station, models):
     (models / demo.MODEL).symlink_to("small")  # the conversion that the demo would repeat
     elsewhere = {"OVERREAD_HOME": "untouched", "OVERREAD_MODELS": models}
     shown = station("overread demo --studies 8 --sample 1", **elsewhere)
-    wanted = ("SYNTHETIC", "Scripted control", "May it be used for this", "overread ingest")
+    wanted = ("SYNTHETIC", "Scripted control", "May it be used for this", "overread init")
     assert all(part in shown for part in (*wanted, "seal's level is namespace"))
     assert "Wrong side: pneumothorax (urgent)" in shown
     assert (station.home / "overread-demo/report/report.pdf").is_file()
