@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from overread.analysis.overview.words import listed, spaced
 from overread.battery.registry import Definitions
 from overread.core.definitions import TECHNIQUE
 from overread.core.observation import MetricValue
@@ -99,5 +100,4 @@ def _is_above(first: _Rate, second: _Rate) -> bool:
 
 
 def _listed(names: Sequence[str]) -> str:
-    *most, last = (name.replace("_", " ") for name in names)
-    return f"{', '.join(most)} and {last}" if most else last
+    return listed(map(spaced, names), most=len(names))

@@ -81,7 +81,3 @@ def facts(pairs: Iterable[tuple[str, object]]) -> Content:
 
 def press(key: str, to: str) -> Content:
     return line("Press ", safe(key, KEY), f" to {to}")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from overread.analysis import disagreement
+from overread.analysis.overview.words import several
 from overread.core.cohort_counts import LabelCounts, ReaderCounts
 from overread.ingest.exclusion import Reason
 from overread.services import inventory
@@ -42,7 +43,6 @@ from overread_tui.widgets.text import (
     HEADING,
     MUTED,
     STRONG,
-    counted,
     facts,
     joined,
     line,
@@ -89,7 +89,7 @@ class CohortScreen(Page):
     async def _load(self) -> None:
         for each in await self.session.do(inventory.cohorts):
             if each.name == self._cohort:
-                size = safe(counted(each.images, "image"), STRONG)
+                size = safe(several(each.images, "image"), STRONG)
                 self.query_one(Prose).show(line(size, safe(". Counting the labels…", MUTED)))
         counts = await self.session.do(describe_cohort, self._cohort)
         self._has_findings = bool(counts.study_reports and counts.study_reports.readings)
@@ -120,7 +120,7 @@ class ExcludedScreen(Page):
         passed_over = outcome.reports_read.files_passed_over if outcome.reports_read else ()
         self._files: list[ExcludedFile | SkippedFile] = [*outcome.excluded, *passed_over]
         self._rows = RowTable[ExcludedFile | SkippedFile](
-            counted(len(self._files), "file"),
+            several(len(self._files), "file"),
             (TableColumn("File", 24, grow=1), TableColumn("Because", 40, grow=1, most=70)),
             lambda file: (lambda width: _tail(file.file, width), file.reason.meaning),
         )
@@ -138,10 +138,10 @@ def _tail(path: str, width: int) -> Content:
 
 def format_preview(preview: IngestPreview) -> Content:
     """Return the text that describes a dry run."""
-    images = counted(preview.images, "image")
+    images = several(preview.images, "image")
     stored = f"Up to {images} would be cases. "
     if preview.study_reports and not preview.images:
-        stored = f"The cohort would have {counted(preview.study_reports.studies, 'report')}. "
+        stored = f"The cohort would have {several(preview.study_reports.studies, 'report')}. "
     lead = line(safe(stored, STRONG), press("i", "ingest."))
     return _paragraphs(
         joined([lead, *_cautions(_warnings(preview))]),
@@ -155,7 +155,7 @@ def format_preview(preview: IngestPreview) -> Content:
 
 def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Content:
     """Return the text that describes a cohort, and the ingest that has just ended, if one has."""
-    size = f"{counted(cohort.images, 'image')} of {counted(cohort.patients, 'patient')}"
+    size = f"{several(cohort.images, 'image')} of {several(cohort.patients, 'patient')}"
     new = f", {ingested.added:,} of them new" if ingested else ""
     lead = [safe(f"{size}{new}.", STRONG)]
     if cohort.study_reports and not cohort.images:
@@ -163,7 +163,7 @@ def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Con
         if cohort.study_reports.readings:
             lead.append(press("s", "choose the studies to pull."))
     if cohort.held:
-        waiting = safe(f"! {counted(cohort.held, 'image')} held for review. ", DOUBTFUL)
+        waiting = safe(f"! {several(cohort.held, 'image')} held for review. ", DOUBTFUL)
         lead.append(line(waiting, press("h", "decide.")))
     warnings, exclusions, notes = [*cohort.warnings, *cohort.shortcuts], cohort.exclusions, []
     if ingested:

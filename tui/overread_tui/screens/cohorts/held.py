@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
+from overread.analysis.overview.words import several
 from overread.core.errors import OverreadError
 from overread.ingest.burned_in.lettering import Box
 from overread.services.cohorts import held
@@ -20,7 +21,7 @@ from overread_tui.session import apart
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.picture import PictureView
 from overread_tui.widgets.rows import RowTable, TableColumn
-from overread_tui.widgets.text import MUTED, counted, joined, safe
+from overread_tui.widgets.text import MUTED, joined, safe
 
 _BOX = re.compile(r"(\d{1,6}),(\d{1,6}),(\d{1,6}),(\d{1,6})")
 
@@ -77,7 +78,7 @@ class HeldScreen(Page):
             image, boxes = await self.session.do(held.view_image, self._cohort, line.id)
             self._picture.show(await apart(_outline_boxes, image, boxes))
             self._shown = line.id, image, boxes
-            found = safe(f"Found: {counted(len(boxes), 'line')} of writing.", MUTED)
+            found = safe(f"Found: {several(len(boxes), 'line')} of writing.", MUTED)
             self.query_one(Prose).show(joined([f"{line.why.capitalize()}.", found]))
 
     @property

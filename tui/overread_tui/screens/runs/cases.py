@@ -14,6 +14,7 @@ from textual.widgets import Static
 from overread.analysis import formatting
 from overread.analysis.case_list import ORDERS, VALUE, CaseEntry, Query, facets, tag_name
 from overread.analysis.label_sources import CORRECTED_LABELS
+from overread.analysis.overview.words import several
 from overread.core.review import GOLD_OF
 from overread.services.audit import case_lookup
 from overread.services.audit.case_lookup import RunMetric
@@ -27,7 +28,7 @@ from overread_tui.widgets.gallery import Gallery
 from overread_tui.widgets.metric_tables import full_name
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
-from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, STRONG, counted, joined, line, safe
+from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, STRONG, joined, line, safe
 
 _AT_ONCE = 200
 """Cases to show before all have been read."""
@@ -128,7 +129,7 @@ class CasesScreen(_CasePage):
         self._all = await self.session.do(case_lookup.entries, self._run_metric)
         if erased := self._run_metric.erased(self._all):
             self.show_message(
-                safe(f"! {counted(erased, 'case')} of this figure: erased since the run.", DOUBTFUL)
+                safe(f"! {several(erased, 'case')} of this figure: erased since the run.", DOUBTFUL)
             )
         self._apply_query()
 
@@ -171,7 +172,7 @@ class CasesScreen(_CasePage):
             for level, count in sorted(levels.items())
             if 1 < len(levels) <= _MOST_LEVELS
         }
-        options = {_ALL: "", **{name: counted(n, "case") for name, (*_, n) in where.items()}}
+        options = {_ALL: "", **{name: several(n, "case") for name, (*_, n) in where.items()}}
         if chosen := await self.app.push_screen_wait(Choose("Keep only", options)):
             kept = (
                 {} if chosen == _ALL else {**self._query.where, where[chosen][0]: where[chosen][1]}
@@ -215,7 +216,7 @@ class CasesScreen(_CasePage):
         if query.search:
             filters.append(f"with “{query.search}”")
         part = f"{len(kept):,} of " if filters else ""
-        title = ", ".join([f"{part}{counted(len(entries), 'case')}", *filters, f"by {query.order}"])
+        title = ", ".join([f"{part}{several(len(entries), 'case')}", *filters, f"by {query.order}"])
         rows.border_title = safe("Reading the rest…" if self._all is None else title)
         rows.show(kept, "No case fits. Press f or / to widen." if entries else "It has no cases.")
 

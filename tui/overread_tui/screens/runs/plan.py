@@ -9,6 +9,7 @@ from textual.containers import Container
 from textual.widgets import TextArea
 
 from overread.analysis import cohort_lines, formatting
+from overread.analysis.overview.words import several
 from overread.core.text import printable
 from overread.services.audit import plans
 from overread.services.audit.settings_files import text_of
@@ -18,7 +19,7 @@ from overread_tui.frame.working import once
 from overread_tui.session import apart
 from overread_tui.widgets import prospects
 from overread_tui.widgets.panels import Prose
-from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, counted, facts, joined, safe
+from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, facts, joined, safe
 
 
 class PlanEditor(Page):
@@ -74,8 +75,8 @@ class PlanEditor(Page):
             valid = safe(f"✓ Saved, and valid. {choice.sizing}", GOOD)
             return self.query_one(Prose).show(joined([valid, *said]))
         check = await self.session.do(plans.check_plan, self._cohort, plan)
-        counts, warnings = check.counts, counted(len(check.warnings), "warning")
-        size = f"{counts.images:,} of {counted(counts.out_of, formatting.case_noun(plan))}"
+        counts, warnings = check.counts, several(len(check.warnings), "warning")
+        size = f"{counts.images:,} of {several(counts.out_of, formatting.case_noun(plan))}"
         outcome = safe(f"✓ Saved, and valid. It takes {size}, with {warnings}.", GOOD)
         about = [*formatting.plan_heading(plan, counts), *cohort_lines.facts(counts)]
         selected = facts([*about, *(check.pairs.facts() if check.pairs else ())])

@@ -9,6 +9,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from overread.analysis import formatting, roc_points
+from overread.analysis.overview.words import several
 from overread.analysis.results import Results
 from overread.core.definitions import probe_of
 from overread.core.observation import MetricValue
@@ -28,7 +29,7 @@ from overread_tui.widgets.metric_tables import (
 )
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.probes import stated
-from overread_tui.widgets.text import DOUBTFUL, counted, joined, line, safe
+from overread_tui.widgets.text import DOUBTFUL, joined, line, safe
 
 _SCALES = (
     "A drawing runs over its figure's whole range: 0 to 100% for a rate, and -100 to 100% for a "
@@ -144,7 +145,7 @@ class ProbeScreen(Page):
         place = f"probe {self._place + 1} of {len(self._sections)}"
         title = f"{'All' if self._every_slice else 'Main'} figures of {place}"
         # The remarks may not fit on the screen, so point to the help, which has them all.
-        hint = f"  ! {counted(len(remarks), 'remark')}: ?" if remarks else ""
+        hint = f"  ! {several(len(remarks), 'remark')}: ?" if remarks else ""
         self._figures.border_title = line(title, safe(hint, DOUBTFUL))
         self._figures.of(self._results, main)
         self._figures.focus()

@@ -12,6 +12,7 @@ from textual.content import Content
 
 from overread.analysis import cohort_lines, formatting
 from overread.analysis.overview.record import Overview
+from overread.analysis.overview.words import several
 from overread.analysis.profile_summary import label_of
 from overread.analysis.results import Results
 from overread.report.public_results import public_overview
@@ -48,7 +49,6 @@ from overread_tui.widgets.text import (
     badge,
     chip,
     colour,
-    counted,
     facts,
     joined,
     line,
@@ -201,15 +201,15 @@ class RunScreen(Page):
         elif results and results.complete:
             first += [chip(results.verdict), _result_counts(results)]
         plan = run.spec.plan
-        cases = counted(cohort.images, formatting.case_noun(plan))
-        size = f"{cases} of {counted(cohort.patients, 'patient')}"
+        cases = several(cohort.images, formatting.case_noun(plan))
+        size = f"{cases} of {several(cohort.patients, 'patient')}"
         model = safe(run.spec.model.name, STRONG)
         second = line(model, f" on {cohort.name}", safe(f", {size}", MUTED))
         stated = {"Profile": plan.profile and label_of(plan.profile), "Limited to": plan.select}
         terms = [line(safe(f"{name}: ", MUTED), str(v)) for name, v in stated.items() if v]
         count = len(formatting.notes(results)) if results else 0
         notes = (
-            line(safe(f"! {counted(count, 'note')}: ", DOUBTFUL), safe("n", KEY))
+            line(safe(f"! {several(count, 'note')}: ", DOUBTFUL), safe("n", KEY))
             if count
             else line()
         )
