@@ -14,7 +14,7 @@ from overread.analysis import formatting, main_figures
 from overread.analysis.main_figures import ListedRun
 from overread.core.errors import OverreadError
 from overread.services import doctor, inventory
-from overread.services.audit import monitoring
+from overread.services.audit import following
 from overread.services.audit.viewing import list_runs
 from overread.services.inventory import ModelLine
 from overread.services.jobs import processes
@@ -144,7 +144,7 @@ class HomeScreen(Page):
         cohorts = await self.session.do(inventory.cohorts)
         models = await apart(inventory.models, self.folders)
         converting = await self._is_running("convert")
-        audit = await self.session.do(monitoring.state, self.folders)
+        audit = await self.session.do(following.state, self.folders)
         self._under_way = audit.run.id if audit.run and audit.running else None
         self._had_jobs = audit.running or converting
         self._figures = main_figures.keys_of(runs)
@@ -191,7 +191,7 @@ class HomeScreen(Page):
 
     @once
     async def action_audit(self) -> None:
-        audit = await self.session.do(monitoring.state, self.folders)
+        audit = await self.session.do(following.state, self.folders)
         if audit.running:
             return self.go(RunScreen(audit.run.id if audit.run else None))
         model, cohort = self._models.current, self._cohorts.current

@@ -16,7 +16,7 @@ from overread.analysis.overview.words import several
 from overread.analysis.profile_summary import label_of
 from overread.analysis.results import Results
 from overread.report.public_results import public_overview
-from overread.services.audit import monitoring
+from overread.services.audit import following
 from overread.services.audit.case_lookup import RunMetric
 from overread.services.audit.resuming import goes_on_in_place
 from overread.services.audit.spec import AuditSpec
@@ -95,7 +95,7 @@ class RunScreen(Page):
         self.title, self._id = run or "Starting", run
         self._results: Results | None = None
         self._overview: Overview | None = None
-        self._state: monitoring.AuditState | None = None
+        self._state: following.AuditState | None = None
         self._stale, self._not_before = True, 0.0
         self._criteria = Criteria()
         self._probes = Probes()
@@ -135,7 +135,7 @@ class RunScreen(Page):
     @once
     async def _poll(self) -> None:
         before, meter = self._state, self.query_one(Meter)
-        self._state = state = await self.session.do(monitoring.state, self.folders, self._id)
+        self._state = state = await self.session.do(following.state, self.folders, self._id)
         if state.run and not self._id:
             self._id = state.run.id
             self.retitle(self._id)
@@ -168,7 +168,7 @@ class RunScreen(Page):
             for rows in (self._criteria, self._probes):
                 rows.show((), "Working out the figures…")
         results = await self.session.do(
-            monitoring.results if self._results else view_results, self._id
+            following.results if self._results else view_results, self._id
         )
         self._results, self._overview = results, await apart(public_overview, results)
         rest = min(_IDLE_SHARE * (time.monotonic() - began), _LONGEST_REST)
@@ -264,7 +264,7 @@ class RunScreen(Page):
         )
         if await self.app.push_screen_wait(confirm):
             self.show_message(safe("Stopping…", MUTED))
-            await self.session.do(monitoring.stop, self.folders)
+            await self.session.do(following.stop, self.folders)
             self.show_message()
 
     @once
@@ -289,7 +289,7 @@ class RunScreen(Page):
         assert self._id
         assert results
         if results.complete:
-            results = await self.session.do(monitoring.results, self._id)
+            results = await self.session.do(following.results, self._id)
         self.go(SignScreen(results))
 
     def action_rescore(self) -> None:
