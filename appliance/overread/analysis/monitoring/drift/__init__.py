@@ -1,0 +1,1 @@
+"""How a period differs from its baseline, in ways that need no labels."""
