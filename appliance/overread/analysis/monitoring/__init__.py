@@ -1,0 +1,1 @@
+"""Later periods of a model in use, against the limits of its baseline."""
