@@ -12,9 +12,7 @@ from overread.cli.output import print_line, print_notice
 from overread.cli.output.reports import emit_signed, show_signed
 from overread.core.clock import now
 from overread.report.attestation import needs_a_reason
-from overread.report.signed_report import (
-    SignedReport,
-)
+from overread.report.signed_report import SignedReport
 from overread.services.folders import Folders
 from overread.services.reports import signatures
 

@@ -5,9 +5,7 @@ from datetime import date
 
 from overread.core.errors import OverreadError
 from overread.core.text import printable
-from overread.report.signed_report import (
-    Signature,
-)
+from overread.report.signed_report import Signature
 
 CONDITIONAL = "approved with conditions"
 MEANINGS = ("reviewed", "approved", CONDITIONAL, "rejected")

@@ -19,9 +19,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from overread.core import signer
 from overread.report.attestation import reason
-from overread.report.signed_report import (
-    Signature,
-)
+from overread.report.signed_report import Signature
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # pyHanko imports DSA, which cryptography has deprecated

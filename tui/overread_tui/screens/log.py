@@ -18,7 +18,7 @@ from overread_tui.session import apart
 from overread_tui.widgets.fields import path_of
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
-from overread_tui.widgets.text import BAD, DOUBTFUL, GOOD, MUTED, facts, line, safe
+from overread_tui.widgets.text import BAD, GOOD, MUTED, caution, facts, line, safe
 
 
 class LogScreen(Page):
@@ -73,7 +73,7 @@ class LogScreen(Page):
             held = safe(f"✓ The chain of {found.length:,} entries is unbroken.", f"bold {GOOD}")
             chain.update(line(held, safe(f" Head {found.head[:16]}…", MUTED)))
             if setbacks := ", ".join(map(str, found.clock_set_back_at[:10])):
-                self.show_message(safe(f"! The clock went back at entry {setbacks}.", DOUBTFUL))
+                self.show_message(caution(f"The clock went back at entry {setbacks}."))
 
     @once
     async def action_export(self) -> None:

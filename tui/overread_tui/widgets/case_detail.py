@@ -16,7 +16,7 @@ from overread.analysis.case_list import tag_name
 from overread.analysis.image_stacks import study_stacks
 from overread.analysis.marked_drafts import MarkedDraft
 from overread_tui.widgets.drafts import DraftView, errors_of
-from overread_tui.widgets.gallery import Gallery
+from overread_tui.widgets.gallery import ERASED, Gallery
 from overread_tui.widgets.panels import Drawing, Prose
 from overread_tui.widgets.text import (
     BAD,
@@ -24,6 +24,7 @@ from overread_tui.widgets.text import (
     KEY,
     MUTED,
     STRONG,
+    caution,
     facts,
     flowed,
     joined,
@@ -31,8 +32,6 @@ from overread_tui.widgets.text import (
     safe,
 )
 from overread_tui.widgets.viewing import ImageSet
-
-ERASED = "Erased since the run."
 
 
 class CaseDetailView(Vertical):
@@ -153,7 +152,7 @@ def reading(label: str, detail: CaseDetail, width: int) -> Content:
     entry = detail.entry
     tags = [(label, entry.value), *((tag_name(tag), level) for tag, level in entry.tags.items())]
     read = (line(safe(f"{name} ", MUTED), safe(level, STRONG)) for name, level in tags)
-    erased = [] if detail.showings else [safe(f"! {ERASED}", DOUBTFUL)]
+    erased = [] if detail.showings else [caution(ERASED)]
     return joined([facts(detail.about), flowed(read, width), *erased])
 
 

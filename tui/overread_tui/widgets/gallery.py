@@ -20,7 +20,7 @@ from overread_tui.widgets.viewing import ImageSet, InView
 
 Loaded = Mapping[ImageRef, Image.Image | None]
 
-_ERASED = "Erased since the run."
+ERASED = "Erased since the run."
 
 
 class Gallery(Vertical):
@@ -65,7 +65,7 @@ class Gallery(Vertical):
             title = ": ".join(filter(None, (self.images.title, view.name)))
             size = f"  {image.width} x {image.height}" if image and self._sizes else ""
             picture.border_title = safe(f"{title}{size}".strip())
-            picture.show(image, _ERASED, keep_zoom=is_stepping)
+            picture.show(image, ERASED, keep_zoom=is_stepping)
         entries = [_entry(view, is_named=len(views) > 1) for view in views if view.details]
         self._legend.display = bool(entries)
         self._legend.show(partial(flowed, entries))

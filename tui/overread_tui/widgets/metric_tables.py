@@ -39,6 +39,11 @@ def _limit_of(criterion: Criterion) -> float | None:
     return criterion.max if criterion.min is None else criterion.min
 
 
+def limit_in_brief(criterion: Criterion, metric: MetricDefinition) -> str:
+    side = "≤" if criterion.min is None else "≥"
+    return f"{side} {formatting.number(_limit_of(criterion), metric)}".replace(".0%", "%")
+
+
 def full_name(metric: MetricDefinition, by: Mapping[str, str]) -> str:
     return metric.label + (f" ({formatting.slice_name(by)})" if by else "")
 
@@ -75,14 +80,13 @@ class Criteria(RowTable[Decision]):
             star = safe(" *" if decision.unchecked else "", DOUBTFUL)
             return line(safe(next(fitting, ""), MUTED), name, star)
 
-        side = "≥" if criterion.max is None else "≤"
         return (
             badge(decision.result),
             named,
             safe("-" if figure and figure.value is None else value, STRONG),
             safe(bounds, MUTED),
             safe(formatting.uncorrected(metric, figure) if figure else "", MUTED),
-            f"{side} {formatting.number(limit, metric)}".replace(".0%", "%"),
+            limit_in_brief(criterion, metric),
             bar(metric, figure, limit, colour(decision.result)),
         )
 

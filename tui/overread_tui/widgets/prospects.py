@@ -8,7 +8,18 @@ from overread.analysis import formatting
 from overread.analysis.plan_check import in_words
 from overread.analysis.plan_check.record import Decidable, PlanCheck
 from overread.battery.registry import metrics
-from overread_tui.widgets.text import BAD, DOUBTFUL, GOOD, MUTED, joined, line, safe, spread
+from overread_tui.widgets.metric_tables import limit_in_brief
+from overread_tui.widgets.text import (
+    BAD,
+    DOUBTFUL,
+    GOOD,
+    MUTED,
+    caution,
+    joined,
+    line,
+    safe,
+    spread,
+)
 
 _MARKS = {Decidable.YES: ("✓", GOOD), Decidable.DOUBTFUL: ("?", DOUBTFUL), Decidable.NO: ("✗", BAD)}
 _WIDEST = 110
@@ -25,8 +36,8 @@ def drawn(
     check: PlanCheck, above: Content, below: Content, warnings: Sequence[str] = ()
 ) -> Callable[[int], Content]:
     """Return a drawing with what is in the way first, then the criteria, then other warnings."""
-    hindrances = [safe(f"! {each}", DOUBTFUL) for each in (*warnings, *in_words.hindrances(check))]
-    others = [safe(f"! {each}", DOUBTFUL) for each in in_words.other_warnings(check)]
+    hindrances = list(map(caution, (*warnings, *in_words.hindrances(check))))
+    others = list(map(caution, in_words.other_warnings(check)))
 
     def draw(width: int) -> Content:
         parts = ([above], hindrances, list(_rows(check, min(width, _WIDEST))), others, [below])
@@ -41,9 +52,8 @@ def _rows(check: PlanCheck, width: int) -> Iterator[Content]:
     yield safe(spread(safe("Can it be decided?"), _numbers(*in_words.COLUMNS[2:]), width), MUTED)
     for each in check.criteria:
         _, _, *numbers = in_words.cells(each)
-        sign, value = ("≤", each.max) if each.min is None else ("≥", each.min)
-        stated = formatting.number(value, metrics()[each.metric]).replace(".0%", "%")
-        limit = f"{formatting.criterion_name(each.criterion)} {sign} {stated}"
+        stated = limit_in_brief(each.criterion, metrics()[each.metric])
+        limit = f"{formatting.criterion_name(each.criterion)} {stated}"
         mark, style = _MARKS[each.decidable]
         name, right = line(safe(mark, f"bold {style}"), f" {limit}"), _numbers(*numbers)
         if name.cell_length + right.cell_length >= width:

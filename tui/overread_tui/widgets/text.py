@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from textual.content import Content
 
+from overread.analysis.overview.words import several
 from overread.core.text import printable
 
 MUTED, STRONG, HEADING, KEY = "$text-muted", "bold", "bold $text-primary", "bold $text-accent"
@@ -81,3 +82,12 @@ def facts(pairs: Iterable[tuple[str, object]]) -> Content:
 
 def press(key: str, to: str) -> Content:
     return line("Press ", safe(key, KEY), f" to {to}")
+
+
+def caution(text: str) -> Content:
+    return safe(f"! {text}", DOUBTFUL)
+
+
+def see_notes(count: int, lead: str = "") -> Content:
+    """Say that there are notes, if there are any, and which key shows them."""
+    return line(caution(f"{lead}{several(count, 'note')}: "), safe("n", KEY)) if count else line()

@@ -1,9 +1,7 @@
 """This module prints a signed report's run and signers, as text or as JSON."""
 
 from overread.cli.output import emit, fields
-from overread.report.signed_report import (
-    SignedReport,
-)
+from overread.report.signed_report import SignedReport
 from overread.services.reports import signer_text
 
 

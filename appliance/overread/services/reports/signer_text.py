@@ -1,10 +1,7 @@
 """This module words a report's signers, for both the command line and the terminal UI."""
 
 from overread.report.attestation import needs_a_reason
-from overread.report.signed_report import (
-    Signature,
-    VerifiedSignature,
-)
+from overread.report.signed_report import Signature, VerifiedSignature
 
 
 def one_line(stated: str) -> str:

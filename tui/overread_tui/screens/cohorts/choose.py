@@ -21,11 +21,11 @@ from overread_tui.session import apart
 from overread_tui.widgets.fields import PathEntry, TextEntry
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.text import (
-    DOUBTFUL,
     GOOD,
     HEADING,
     MUTED,
     STRONG,
+    caution,
     facts,
     joined,
     line,
@@ -156,7 +156,7 @@ def _format(choice: Choice) -> Content:
     paragraphs = (
         joined([safe(choice.sizing, STRONG), step]),
         joined([_table(COUNT_HEADINGS, choice.count_rows()), safe(choice.reading, MUTED)]),
-        joined(safe(f"! {warning}", DOUBTFUL) for warning in choice.warnings),
+        joined(map(caution, choice.warnings)),
         sizes,
         joined([safe("Sized for", HEADING), *reasons]),
         facts(choice.facts()),

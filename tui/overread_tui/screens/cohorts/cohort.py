@@ -39,10 +39,10 @@ from overread_tui.screens.cohorts.pairs import PairsScreen
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.rows import RowTable, TableColumn
 from overread_tui.widgets.text import (
-    DOUBTFUL,
     HEADING,
     MUTED,
     STRONG,
+    caution,
     facts,
     joined,
     line,
@@ -163,7 +163,7 @@ def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Con
         if cohort.study_reports.readings:
             lead.append(press("s", "choose the studies to pull."))
     if cohort.held:
-        waiting = safe(f"! {several(cohort.held, 'image')} held for review. ", DOUBTFUL)
+        waiting = caution(f"{several(cohort.held, 'image')} held for review. ")
         lead.append(line(waiting, press("h", "decide.")))
     warnings, exclusions, notes = [*cohort.warnings, *cohort.shortcuts], cohort.exclusions, []
     if ingested:
@@ -206,7 +206,7 @@ def _warnings(summary: IngestSummary | IngestPreview) -> list[str]:
 
 
 def _cautions(texts: Sequence[str]) -> list[Content]:
-    return [safe(f"! {text}", DOUBTFUL) for text in dict.fromkeys(texts)]
+    return list(map(caution, dict.fromkeys(texts)))
 
 
 def _label_table(findings: Mapping[str, LabelCounts]) -> Content | None:

@@ -17,11 +17,7 @@ from overread.ingest.sheets.labels import Hints
 from overread.services.cohorts.annotations import Annotations
 from overread.services.cohorts.ingest import ingest
 from overread.services.cohorts.reports.taking import ReportOptions
-from overread.services.cohorts.summaries import (
-    ColumnSummary,
-    IngestPreview,
-    IngestSummary,
-)
+from overread.services.cohorts.summaries import ColumnSummary, IngestPreview, IngestSummary
 from overread.services.folders import Folders
 from overread.vault.store import Vault
 from overread_tui.frame.dialogs import AskDialog, Choose

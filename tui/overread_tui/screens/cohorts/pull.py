@@ -23,7 +23,7 @@ from overread_tui.screens.cohorts.cohort import CohortScreen
 from overread_tui.session import apart
 from overread_tui.widgets.fields import ChoiceField, PathEntry, TextEntry
 from overread_tui.widgets.panels import Meter, Prose
-from overread_tui.widgets.text import DOUBTFUL, MUTED, STRONG, facts, joined, press, safe
+from overread_tui.widgets.text import MUTED, STRONG, caution, facts, joined, press, safe
 
 _ABOUT = (
     "A pull fetches each listed study from the PACS, straight into the vault, where it meets any "
@@ -245,4 +245,4 @@ class PullingScreen(Page):
 
 
 def _shown(notice: Notice) -> Content:
-    return safe(f"! {notice.text}", DOUBTFUL) if notice.is_warning else safe(notice.text)
+    return caution(notice.text) if notice.is_warning else safe(notice.text)

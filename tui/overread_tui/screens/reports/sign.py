@@ -11,9 +11,7 @@ from textual.widgets import Select, Static
 from overread.analysis.results import Results
 from overread.core.errors import OverreadError
 from overread.report.attestation import MEANINGS, as_reason, needs_a_reason
-from overread.report.signed_report import (
-    SignedReport,
-)
+from overread.report.signed_report import SignedReport
 from overread.vault import store
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.working import once

@@ -5,10 +5,7 @@ from pathlib import Path
 from textual.app import ComposeResult
 from textual.content import Content
 
-from overread.report.signed_report import (
-    Signature,
-    SignedReport,
-)
+from overread.report.signed_report import Signature, SignedReport
 from overread.services.reports.signer_text import is_unvouched, one_line, signer_lines
 from overread_tui.frame.page import Page
 from overread_tui.widgets.panels import Prose

@@ -6,9 +6,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from overread.report.signed_report import (
-    SignedReport,
-)
+from overread.report.signed_report import SignedReport
 from overread.vault.store import Vault
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.working import once

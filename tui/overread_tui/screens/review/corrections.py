@@ -18,7 +18,7 @@ from overread_tui.frame.working import once
 from overread_tui.session import apart
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.rows import RowTable, TableColumn
-from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, facts, safe
+from overread_tui.widgets.text import GOOD, MUTED, caution, facts, safe
 
 
 class CorrectionsScreen(Page):
@@ -58,7 +58,7 @@ class CorrectionsScreen(Page):
         return self._is_outdated or action != "apply"
 
     def body(self) -> ComposeResult:
-        yield Static(safe(f"! {CORRECTED_LABELS[1]}", DOUBTFUL), classes="lead")
+        yield Static(caution(CORRECTED_LABELS[1]), classes="lead")
         yield self._rows
         yield Prose()
         yield Meter()

@@ -17,16 +17,7 @@ from overread_tui.frame.working import once
 from overread_tui.frame.zoom import ZoomingPage
 from overread_tui.widgets.gallery import Gallery
 from overread_tui.widgets.panels import Drawing, Excerpt
-from overread_tui.widgets.text import (
-    HEADING,
-    KEY,
-    MUTED,
-    STRONG,
-    flowed,
-    joined,
-    line,
-    safe,
-)
+from overread_tui.widgets.text import HEADING, KEY, MUTED, STRONG, flowed, joined, line, safe
 from overread_tui.widgets.viewing import ImageSet
 
 _MARKED = "bold reverse"

@@ -27,16 +27,7 @@ from overread_tui.widgets.charts import interval
 from overread_tui.widgets.fields import path_of
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
-from overread_tui.widgets.text import (
-    DOUBTFUL,
-    GOOD,
-    KEY,
-    MUTED,
-    STRONG,
-    facts,
-    joined,
-    safe,
-)
+from overread_tui.widgets.text import DOUBTFUL, GOOD, KEY, MUTED, STRONG, facts, joined, safe
 
 
 class ReviewScreen(Page):

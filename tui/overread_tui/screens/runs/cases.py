@@ -28,7 +28,7 @@ from overread_tui.widgets.gallery import Gallery
 from overread_tui.widgets.metric_tables import full_name
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
-from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, STRONG, joined, line, safe
+from overread_tui.widgets.text import GOOD, MUTED, STRONG, caution, joined, line, safe
 
 _AT_ONCE = 200
 """Cases to show before all have been read."""
@@ -129,7 +129,7 @@ class CasesScreen(_CasePage):
         self._all = await self.session.do(case_lookup.entries, self._run_metric)
         if erased := self._run_metric.erased(self._all):
             self.show_message(
-                safe(f"! {several(erased, 'case')} of this figure: erased since the run.", DOUBTFUL)
+                caution(f"{several(erased, 'case')} of this figure: erased since the run.")
             )
         self._apply_query()
 

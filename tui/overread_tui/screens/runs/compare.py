@@ -15,7 +15,6 @@ from overread.analysis.comparison import sentences as words
 from overread.analysis.comparison.changes import ChangedCase
 from overread.analysis.comparison.paired import Comparison
 from overread.analysis.comparison.regressions import Regression, namesake_by_group
-from overread.analysis.overview.words import several
 from overread.battery.registry import metrics, probes
 from overread.core.definitions import MetricDefinition, ProbeDefinition, probe_of
 from overread.core.difference import Difference
@@ -36,7 +35,6 @@ from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import (
     BAD,
     DOUBTFUL,
-    KEY,
     MUTED,
     STRONG,
     colour,
@@ -45,6 +43,7 @@ from overread_tui.widgets.text import (
     line,
     mark,
     safe,
+    see_notes,
 )
 
 _MOST_SUSPECTED = 3
@@ -118,7 +117,7 @@ class CompareScreen(Page):
         said = [facts(heading.items()), _lead(found)]
         if notes := len([*found.callouts, *words.notes(found)]):
             lead = "".join(f"{callout.partition('. ')[0]}. " for callout in found.callouts)
-            said.append(line(safe(f"! {lead}{several(notes, 'note')}: ", DOUBTFUL), safe("n", KEY)))
+            said.append(see_notes(notes, lead))
         self.query_one("#heading", Static).update(joined(said))
         self._list()
         self.refresh_bindings()

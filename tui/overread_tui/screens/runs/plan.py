@@ -19,7 +19,7 @@ from overread_tui.frame.working import once
 from overread_tui.session import apart
 from overread_tui.widgets import prospects
 from overread_tui.widgets.panels import Prose
-from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, facts, joined, safe
+from overread_tui.widgets.text import GOOD, MUTED, caution, facts, joined, safe
 
 
 class PlanEditor(Page):
@@ -71,7 +71,7 @@ class PlanEditor(Page):
         plan = await apart(plans.read_plan, self._file)
         if await self.session.do(plans.awaits_images, self._cohort):
             choice = await self.session.do(choose, self._cohort, ChoiceOptions(plan))
-            said = (safe(f"! {warning}", DOUBTFUL) for warning in choice.warnings)
+            said = map(caution, choice.warnings)
             valid = safe(f"✓ Saved, and valid. {choice.sizing}", GOOD)
             return self.query_one(Prose).show(joined([valid, *said]))
         check = await self.session.do(plans.check_plan, self._cohort, plan)

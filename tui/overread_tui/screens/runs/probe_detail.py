@@ -29,7 +29,7 @@ from overread_tui.widgets.metric_tables import (
 )
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.probes import stated
-from overread_tui.widgets.text import DOUBTFUL, joined, line, safe
+from overread_tui.widgets.text import DOUBTFUL, caution, joined, line, safe
 
 _SCALES = (
     "A drawing runs over its figure's whole range: 0 to 100% for a rate, and -100 to 100% for a "
@@ -129,7 +129,7 @@ class ProbeScreen(Page):
         remarks = self._results.remarks(probe.id)
         self.retitle(probe.title + ("" if self._results.complete else ", so far"))
         self.ABOUT = "\n\n".join([probe.statement, *remarks, f"Source: {probe.source}", _SCALES])
-        notes = (safe(f"! {remark}", DOUBTFUL) for remark in remarks)
+        notes = map(caution, remarks)
         self.query_one("#statement", Static).update(joined([stated(probe), *notes]))
 
         self._show_chart(chart_of(figures))

@@ -9,7 +9,6 @@ from textual.widgets import Static
 
 from overread.analysis.comparison import ranking_text as words
 from overread.analysis.comparison.ranking import Gap, Ranked, Ranking
-from overread.analysis.overview.words import several
 from overread.services.audit.comparing import rank
 from overread_tui.frame.dialogs import Dialog
 from overread_tui.frame.page import Page
@@ -18,7 +17,7 @@ from overread_tui.frame.working import latest, opens
 from overread_tui.screens.runs.compare import CompareScreen
 from overread_tui.widgets.panels import Meter
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
-from overread_tui.widgets.text import DOUBTFUL, KEY, MUTED, STRONG, joined, line, safe
+from overread_tui.widgets.text import MUTED, STRONG, joined, safe, see_notes
 
 _COMMAND = "overread compare RUN RUN RUN..."
 
@@ -105,7 +104,7 @@ class RankingScreen(Page):
         said = [safe(words.conclusion(found), STRONG)]
         said += (safe(f"{name} {text}", MUTED) for name, text in words.heading(found))
         if notes := len(words.notes(found)):
-            said.append(line(safe(f"! {several(notes, 'note')}: ", DOUBTFUL), safe("n", KEY)))
+            said.append(see_notes(notes))
         self.query_one("#heading", Static).update(joined(said))
         place, run, model, score, interval, *figures = words.columns(found)
         self._ranked.columns = (

@@ -41,18 +41,18 @@ from overread_tui.widgets.panels import Drawing, Meter, Prose
 from overread_tui.widgets.probes import Probes
 from overread_tui.widgets.rows import RowTable
 from overread_tui.widgets.text import (
-    DOUBTFUL,
     HEADING,
-    KEY,
     MUTED,
     STRONG,
     badge,
+    caution,
     chip,
     colour,
     facts,
     joined,
     line,
     safe,
+    see_notes,
     spread,
 )
 
@@ -151,7 +151,7 @@ class RunScreen(Page):
             if state.job and (failure := state.job.failure):
                 self.failed(failure)
             elif state.run and (warnings := state.run.stats.warnings):
-                self.show_message(joined(safe(f"! {warning}", DOUBTFUL) for warning in warnings))
+                self.show_message(joined(map(caution, warnings)))
         if (
             state.run
             and self._stale
@@ -207,12 +207,7 @@ class RunScreen(Page):
         second = line(model, f" on {cohort.name}", safe(f", {size}", MUTED))
         stated = {"Profile": plan.profile and label_of(plan.profile), "Limited to": plan.select}
         terms = [line(safe(f"{name}: ", MUTED), str(v)) for name, v in stated.items() if v]
-        count = len(formatting.notes(results)) if results else 0
-        notes = (
-            line(safe(f"! {several(count, 'note')}: ", DOUBTFUL), safe("n", KEY))
-            if count
-            else line()
-        )
+        notes = see_notes(len(formatting.notes(results)) if results else 0)
         self.query_one("#verdict", Drawing).show(
             lambda width: joined(
                 [
