@@ -11,10 +11,12 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Static
 
+from overread.services.jobs import processes
+from overread.services.jobs.specs import AuditJob, PullJob
 from overread.vault.store import Vault
 from overread_tui.frame.dialogs import Confirm
 from overread_tui.frame.working import Working, once
-from overread_tui.session import Session
+from overread_tui.session import Session, apart
 from overread_tui.widgets.keys import Keys
 from overread_tui.widgets.panels import Drawing
 from overread_tui.widgets.text import HEADING, MUTED, STRONG, joined, safe
@@ -83,6 +85,12 @@ class Page(Working[None]):
     async def require(self, action: str) -> None:
         """Refuse, and log that, unless the user's roles allow it."""
         await self.session.do(Vault.require, action)
+
+    async def launch(self, job: AuditJob | PullJob) -> None:
+        """Start a job that needs the vault, and return once the user is at the screen."""
+        _, passphrase = await self.session.unlocked()
+        await apart(processes.launch, self.folders, job, passphrase)
+        await self.session.unlocked()
 
     def offers(self, action: str) -> bool:
         """Say whether the action makes sense just now."""

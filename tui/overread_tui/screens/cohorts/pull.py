@@ -136,9 +136,7 @@ class PullScreen(Form):
         await self.require("pull.start")
         await apart(prepare, self.folders, spec)
         job = PullJob(user=self.session.user, pull=spec)
-        _, passphrase = await self.session.unlocked()
-        await apart(processes.launch, self.folders, job, passphrase)
-        await self.session.unlocked()
+        await self.launch(job)
         self.go(PullingScreen(), instead=True)
 
     def _spec(self) -> PullSpec:

@@ -8,20 +8,16 @@ from textual.widgets import Static
 
 from overread.analysis.case_list import SHORT
 from overread.analysis.label_sources import CORRECTED_LABELS
-from overread.core.events import RunStarted
 from overread.core.review import WORD_FOR, LabelCorrection
-from overread.services.jobs import processes
-from overread.services.jobs.specs import OverridesJob
 from overread.services.review import studies
-from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
-from overread_tui.session import apart
+from overread_tui.screens.review.applying import ApplyingPage
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.rows import RowTable, TableColumn
-from overread_tui.widgets.text import GOOD, MUTED, caution, facts, safe
+from overread_tui.widgets.text import MUTED, caution, facts, safe
 
 
-class CorrectionsScreen(Page):
+class CorrectionsScreen(ApplyingPage):
     TITLE = "Corrected labels"
     ABOUT = (
         "A reviewer corrects a label from its case, and the cohort has it from then on. A finished "
@@ -36,8 +32,8 @@ class CorrectionsScreen(Page):
 
     def __init__(self, run: str, *, is_outdated: bool) -> None:
         """Set up the screen. `is_outdated` says that the run lacks some of the corrections."""
-        super().__init__()
-        self._run, self._is_outdated = run, is_outdated
+        super().__init__(run)
+        self._is_outdated = is_outdated
         self._rows = RowTable[LabelCorrection](
             "Corrections in this run's cohort",
             (
@@ -49,10 +45,6 @@ class CorrectionsScreen(Page):
                 *(each.finding, WORD_FOR[each.was], WORD_FOR[each.label], each.reason),
             ),
         )
-
-    @property
-    def at_stake(self) -> str:
-        return "The new run would be left incomplete." if self.busy("action_apply") else ""
 
     def offers(self, action: str) -> bool:
         return self._is_outdated or action != "apply"
@@ -80,14 +72,6 @@ class CorrectionsScreen(Page):
 
     @once
     async def action_apply(self) -> None:
-        _, passphrase = await self.session.unlocked()
-        job = OverridesJob(user=self.session.user, run=self._run)
-        with self.query_one(Meter).watching("Scoring the replies again") as progress:
-            made = await apart(
-                processes.wait_for, self.folders, job, passphrase, progress, RunStarted
-            )
+        await self.rescore("the corrected labels")
         self._is_outdated = False
         self.refresh_bindings()
-        self.show_message(
-            safe(f"✓ Run {made.run} has the corrected labels. It is on the home screen.", GOOD)
-        )

@@ -5,20 +5,16 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from overread.core.events import RunStarted
-from overread.services.jobs import processes
-from overread.services.jobs.specs import OverridesJob
 from overread.services.review.overrides import Disputed, disagreements, history, override
 from overread_tui.frame.dialogs import AskDialog
-from overread_tui.frame.page import Page
 from overread_tui.frame.working import once, opens
-from overread_tui.session import apart
+from overread_tui.screens.review.applying import ApplyingPage
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.rows import RowTable, TableColumn
 from overread_tui.widgets.text import GOOD, HEADING, MUTED, joined, safe
 
 
-class OverridesScreen(Page):
+class OverridesScreen(ApplyingPage):
     TITLE = "Disagreements"
     ABOUT = (
         "An override keeps its author, its reason and the judge's own verdict. It changes no run: "
@@ -34,8 +30,7 @@ class OverridesScreen(Page):
     ]
 
     def __init__(self, run: str) -> None:
-        super().__init__()
-        self._run = run
+        super().__init__(run)
         self._overrides: dict[int, str] = {}
         columns = [TableColumn(name, 10) for name in ("Task", "Judge", "You", "Overridden")]
         self._rows = RowTable[Disputed](
@@ -48,10 +43,6 @@ class OverridesScreen(Page):
                 each.shown[-1][1],
             ),
         )
-
-    @property
-    def at_stake(self) -> str:
-        return "The new run would be left incomplete." if self.busy("action_apply") else ""
 
     def body(self) -> ComposeResult:
         yield self._rows
@@ -82,12 +73,4 @@ class OverridesScreen(Page):
 
     @once
     async def action_apply(self) -> None:
-        _, passphrase = await self.session.unlocked()
-        job = OverridesJob(user=self.session.user, run=self._run)
-        with self.query_one(Meter).watching("Scoring the replies again") as progress:
-            made = await apart(
-                processes.wait_for, self.folders, job, passphrase, progress, RunStarted
-            )
-        self.show_message(
-            safe(f"✓ Run {made.run} has the overrides. It is on the home screen.", GOOD)
-        )
+        await self.rescore("the overrides")

@@ -130,8 +130,6 @@ class EstimateScreen(Page):
     async def action_open(self) -> None:
         await self.require("run.start")
         self.workers.cancel_group(self, "_estimate")
-        _, passphrase = await self.session.unlocked()
         job = AuditJob(user=self.session.user, audit=self._spec)
-        await apart(processes.launch, self.folders, job, passphrase)
-        await self.session.unlocked()
+        await self.launch(job)
         self.shell.go_home(RunScreen())

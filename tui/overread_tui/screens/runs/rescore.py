@@ -9,13 +9,11 @@ from textual.binding import Binding, BindingType
 
 from overread.core.choices import JudgeChoice
 from overread.services.audit.spec import AuditSpec, PlanOverrides
-from overread.services.jobs import processes
 from overread.services.jobs.specs import AuditJob
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.screens.runs.plan_form import plan_page
-from overread_tui.session import apart
 from overread_tui.widgets.fields import PathEntry, TextEntry
 
 
@@ -63,7 +61,5 @@ class RescoreScreen(Form):
         )
         job = AuditJob(user=self.session.user, audit=spec)
         await self.require("run.start")
-        _, passphrase = await self.session.unlocked()
-        await apart(processes.launch, self.folders, job, passphrase)
-        await self.session.unlocked()
+        await self.launch(job)
         self.shell.go_home(self._follow())

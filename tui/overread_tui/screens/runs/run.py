@@ -21,7 +21,6 @@ from overread.services.audit.case_lookup import RunMetric
 from overread.services.audit.resuming import goes_on_in_place
 from overread.services.audit.spec import AuditSpec
 from overread.services.audit.viewing import view_results
-from overread.services.jobs import processes
 from overread.services.jobs.specs import AuditJob
 from overread_tui.frame.dialogs import Confirm
 from overread_tui.frame.page import Page
@@ -266,9 +265,8 @@ class RunScreen(Page):
     async def action_resume(self) -> None:
         self.show_message()
         await self.require("run.resume")
-        _, passphrase = await self.session.unlocked()
         job = AuditJob(user=self.session.user, audit=AuditSpec(resume=self._id))
-        await apart(processes.launch, self.folders, job, passphrase)
+        await self.launch(job)
         if self._state and self._state.run and goes_on_in_place(self._state.run):
             self._poll()
         else:
