@@ -50,8 +50,8 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
 = Runtime, speed and other versions <runtime>
 
 #let parity = model.at("parity", default: none)
-#let neighbours = report.at("flip_floor", default: (neighbours: none)).neighbours
-#let halved = report.at("halved_batches", default: none)
+#let neighbours = report.flip_floor.neighbours
+#let halved = report.halved_batches
 #let margin(shift) = fixed(shift, if shift < 0.001 { 6 } else { 3 })
 #let gpu = model.at("gpu", default: none)
 #block(sticky: true)[The figures hold for this runtime and precision alone.]
@@ -86,7 +86,7 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
   let other = found.first.model
   let listed(regressions) = list(..regressions.map(each => quoted(each.text)))
   if found.regressions == () { par(found.search.text) } else {
-    notice(tone: tones.fail)[*#found.search.text* #listed(found.regressions.slice(0, calc.min(found.regressions.len(), 12)))]
+    notice(tone: tones.fail)[*#found.search.text* #listed(first(found.regressions, 12))]
     if found.regressions.len() > 12 { small(listed(found.regressions.slice(12))) }
   }
   if found.suspected_regressions != () { notice[#found.search.suspected_text #listed(found.suspected_regressions)] }
@@ -95,7 +95,7 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
     ("Its profile", if found.first.profile != found.second.profile {
       strong(if found.first.profile == none [None] else { found.first.profile.label }) + [, unlike this run]
     }),
-    ("Floor under the flip rates", if "flip_floor" in found.first and found.differences.any(each => each.id == "reliance.flip_rate") [
+    ("Floor under the flip rates", if found.differences.any(each => each.id == "reliance.flip_rate") [
       Reference: #found.first.flip_floor.brief. This run: #found.second.flip_floor.brief.
     ]),
     ("Paired on", [#several(found.cohort.images, "image") of #several(found.cohort.patients, "patient")]),

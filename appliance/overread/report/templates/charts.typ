@@ -1,14 +1,6 @@
 // Drawings, from lines and circles alone.
 #import "data.typ": *
-
-#let at(x, y, body) = place(top + left, dx: x, dy: y, body)
-#let centred(x, y, body, width: 70pt) = at(x - width / 2, y, box(width: width, align(center, body)))
-#let segment(from, to, stroke) = place(top + left, line(start: from, end: to, stroke: stroke))
-#let dot(x, y, tone, radius: 2.1pt, hollow: false) = at(
-  x - radius, y - radius,
-  circle(radius: radius, fill: if hollow { white } else { tone }, stroke: 0.7pt + tone),
-)
-#let tick(words) = text(size: 7pt, fill: grey, words)
+#import "drawing.typ": *
 
 // One row of a forest plot. The side of a limit that breaks it is shaded.
 #let forest(each, ends, width, limits: (), reference: none, tone: accent, names: none) = box(width: width, height: 9pt, {
@@ -28,7 +20,7 @@
     segment((x(reference), -1.5pt), (x(reference), 10.5pt), (thickness: 0.6pt, paint: grey, dash: "densely-dotted"))
   }
   for limit in limits {
-    let place = x(limit.at("min", default: limit.at("max", default: none)))
+    let place = x(limit-of(limit))
     segment((place, -1.5pt), (place, 10.5pt), 0.9pt + ink)
   }
   if has-value(each) {
@@ -98,13 +90,12 @@
   let counts = tones.keys().map(result => (result, report.criteria.filter(c => c.result == result).len()))
   let counts = counts.filter(((_, count)) => count > 0)
   let shade(result) = if result in ("pass", "fail") { tones.at(result) } else { tones.at(result).lighten(45%) }
-  let names = (pass: "met", fail: "failed", inconclusive: "undecided", not_assessed: "not tested")
   box(width: width, stack(
     spacing: 4.5pt,
     grid(
       columns: counts.map(((_, count)) => count * 1fr), gutter: 1.2pt,
       ..counts.map(((result, _)) => rect(width: 100%, height: 5pt, fill: shade(result))),
     ),
-    text(size: 8.6pt, counts.map(((result, count)) => [#box(square(size: 5pt, fill: shade(result))) #count #names.at(result)]).join(h(9pt))),
+    text(size: 8.6pt, counts.map(((result, count)) => [#box(square(size: 5pt, fill: shade(result))) #count #outcomes.at(result)]).join(h(9pt))),
   ))
 }

@@ -7,10 +7,6 @@
 #let with-baselines = ("error_free", "significant_error", "errors")
 #let drafters = (("", [The model]), ("normal_", [Always a normal report]), ("other_", [Another patient's draft]))
 
-#let cells(each, drawing) = (
-  value-of(each), text(size: 8.4pt, fill: grey, [#interval-of(each)#uncorrected-of(each)]), drawing,
-  text(size: 8.4pt, count-of(each)), text(size: 8.4pt, count(each.patients)),
-)
 #let compact(title, rows, axis: percent-axis(70pt)) = if rows != () {
   block(above: 10pt, sheet(
     widths, (text(size: 9.4pt, fill: accent, title), [Value], [95% interval], axis, [Count], [Patients]),

@@ -127,10 +127,9 @@
     #if has-value(both) [Read it beside the image swap, where both images were right in #estimate-of(both) of pairs: a fixed answer that ignores the image gives 0%, and guessing gives 25%.]
   ]
 }
-#let flip-floor = report.at("flip_floor", default: none)
 #probe-section("reliance", body: {
   quadrant-charts
-  if flip-floor != none { block(sticky: true, above: 6pt, small(flip-floor.text)) }
+  block(sticky: true, above: 6pt, small(report.flip_floor.text))
 })
 #let chance(id) = ((id + ".set_accuracy"): 0.25, (id + ".easy_set_accuracy"): 0.25, (id + ".individual_accuracy"): 0.5, (id + ".confusion"): 0.5)
 #for id in ("swap", "pairs") {

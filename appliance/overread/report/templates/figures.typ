@@ -6,7 +6,7 @@
   // These have no natural end, so the scale reaches just past the interval and any limit.
   let step = (bits: 1, count: 1, per_100: 100).at(metric.unit, default: none)
   if step == none { return metric.range }
-  let limits = limits-on(each).map(limit => limit.at("min", default: limit.at("max", default: 0)))
+  let limits = limits-on(each).map(limit-of)
   (0, step * calc.ceil(calc.max(step, ..limits, if has-value(each) and each.high != none { each.high } else { 0 }) / step))
 }
 #let tone-of(limits) = {
@@ -22,10 +22,7 @@
   }
   forest(each, ends, width, limits: limits, reference: reference, tone: if tone == none { tone-of(limits) } else { tone }, names: names)
 }
-#let drawn(each, width, reference: none) = if each != none {
-  let limits = limits-on(each)
-  scaled(each, width, limits, reference: reference)
-}
+#let drawn(each, width, reference: none) = if each != none { scaled(each, width, limits-on(each), reference: reference) }
 
 #let statement(probe) = {
   heading(level: 2, probe.title)
@@ -39,6 +36,10 @@
 
 // A metric's pooled figure, the slices that it leads with, and any slice that has a limit.
 #let widths = (1fr, 56pt, 62pt, 82pt, 52pt, 35pt)
+#let cells(each, drawing) = (
+  value-of(each), text(size: 8.4pt, fill: grey, [#interval-of(each)#uncorrected-of(each)]), drawing,
+  text(size: 8.4pt, count-of(each)), text(size: 8.4pt, count(each.patients)),
+)
 #let rows-of(id, references, with-slices) = {
   let metric = about.at(id)
   let all = figures(id).filter(each => with-slices or each.by == (:))
@@ -46,16 +47,12 @@
   let slices = all.filter(each => each.by != (:) and (each.by.keys() == metric.leads_with or ("technique" in each.by and "label" not in each.by) or limits-on(each) != ()))
   if pooled == none and slices == () and all != () { slices = all.filter(each => each.by.keys() == all.first().by.keys()) }
   if all.all(each => each.n == 0 and each.missing == 0) { return () }
-  let cells(each) = (
-    value-of(each), text(size: 8.4pt, fill: grey, [#interval-of(each)#uncorrected-of(each)]),
-    drawn(each, 70pt, reference: references.at(id, default: none)),
-    text(size: 8.4pt, count-of(each)), text(size: 8.4pt, count(each.patients)),
-  )
+  let row(each) = cells(each, drawn(each, 70pt, reference: references.at(id, default: none)))
   let with-p(each) = if p-of(each) != none { text(size: 7.8pt, fill: grey)[ (#p-of(each))] }
   let name = [#metric.label#with-p(pooled) \ #text(size: 7.8pt, fill: grey, metric.meaning)]
   let rows = (
-    if pooled == none { table.cell(colspan: 6, breakable: false, name) } else { (name, cells(pooled)) },
-    slices.map(each => (pad(left: 10pt)[#sentence(each.slice)#with-p(each)], cells(each))),
+    if pooled == none { table.cell(colspan: 6, breakable: false, name) } else { (name, row(pooled)) },
+    slices.map(each => (pad(left: 10pt)[#sentence(each.slice)#with-p(each)], row(each))),
   )
   if slices.len() in range(1, 9) { band(widths, inset: 3pt, rows) } else { rows }
 }

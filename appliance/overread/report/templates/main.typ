@@ -6,7 +6,6 @@
 
 #let part(name, label) = [#heading(level: 2, outlined: false, text(size: 13pt, fill: accent, name))#label]
 #let beyond(count, noun, where) = if count > 0 { block(above: 6pt, small[And #several(count, noun): #where.]) }
-#let outcomes = (pass: "met", fail: "failed", inconclusive: "undecided", not_assessed: "not tested")
 
 #let each-limit(most) = {
   part([Each limit], <each-limit>)

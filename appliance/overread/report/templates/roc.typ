@@ -1,8 +1,8 @@
 // The plan's thresholds, and each finding's ROC curve.
 #import "figures.typ": *
 
-#let thresholds = report.at("thresholds", default: ())
-#let curves = report.at("roc", default: ())
+#let thresholds = report.thresholds
+#let curves = report.roc
 
 #let threshold-table = if thresholds != () {
   let half(each) = if each == none { text(fill: grey)[–] } else [#count(each.patients) (#count(each.with_finding))]

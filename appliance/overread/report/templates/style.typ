@@ -20,6 +20,7 @@
   let letters = words.clusters()
   if letters == () { "" } else { upper(letters.first()) + letters.slice(1).join() }
 }
+#let first(items, most) = items.slice(0, calc.min(most, items.len()))
 #let spaced(name) = name.replace("_", " ")
 // The program's own sentences name commands in backticks.
 #let quoted(words) = words.replace(regex("`([^`]*)`"), found => "“" + found.captures.first() + "”")

@@ -1,26 +1,10 @@
 // Page 1, which answers four questions and must make sense by itself. `room` is about how many
 // entries a list may have, and is lowered until the page fits. What does not fit follows on page 2.
+#import "front.typ": *
 #import "thousand.typ": *
 #import "warnings.typ": warnings
 
 #let overview = report.overview
-#let section(number, name, aside: none) = block(
-  above: 11pt, below: 6pt, width: 100%, inset: (bottom: 3pt), stroke: (bottom: 0.6pt + accent), sticky: true,
-  text(size: 11pt, weight: "bold", fill: accent)[#if number != none { box(width: 13pt, str(number)) }#name] + h(1fr) + text(size: 8pt, fill: grey, aside),
-)
-#let first(items, most) = items.slice(0, calc.min(most, items.len()))
-#let some(names, most, between: ", ") = {
-  let more = names.len() - most
-  first(names, most).map(name => clipped(name, 40)).join(between) + if more > 0 { " and " + str(more) + " more" }
-}
-#let bullets(texts, longest: 420) = if texts != () {
-  set text(size: 9.2pt)
-  set par(leading: 0.42em)
-  block(above: 5pt, below: 0pt, grid(
-    columns: (13pt, 1fr), row-gutter: 4.5pt,
-    ..texts.map(each => (text(fill: accent)[•], clipped(each, longest))).flatten(),
-  ))
-}
 #let lead(words) = block(above: 0pt, below: 0pt, par(leading: 0.42em, text(weight: "semibold", clipped(words, 420))))
 #let see-more(count, part) = if count > 0 [#count more on page #page-of(part)]
 
@@ -186,29 +170,11 @@
   for part in parts { v(air) + part }
 }
 
-// Countersignatures are stamped over these.
-#let boxes = json(bytes(sys.inputs.boxes))
-#let caption = place(bottom + left, dx: 51pt, dy: -110pt, label-of[Countersignatures])
-#let frames = caption + for (x, _, _, y) in boxes.corners {
-  place(bottom + left, dx: x * 1pt, dy: (boxes.height - y) * 1pt, rect(
-    width: boxes.width * 1pt, height: boxes.height * 1pt, outset: -0.6pt,
-    stroke: (thickness: 0.5pt, paint: faint, dash: "dashed"),
-  ))
-}
-
-#let (page-width, page-height) = (210mm - 102pt, 297mm - 34pt - 124pt)
-#let height-with(room, width: page-width) = measure(whole(room), width: width).height
+#let height-with(room) = measure(whole(room), width: page-width).height
 #let least-room = 2
 #let room-on-page-1() = (6, 4, 3).find(room => height-with(room) <= page-height)
 
-// With no room at all, even the shortest lists are too long, so the whole page is set wider and shrunk.
-#let page-1(room) = page(
-  margin: (top: 34pt, bottom: 124pt), header: none, background: frames, footer-descent: 82pt,
-  footer: grid(columns: (1fr, auto), text(size: 8pt, fill: grey, report.notice), context text(size: 8pt, fill: grey)[1 of #counter(page).final().first()]),
-  if room != none { place(block(width: page-width, whole(room, air: calc.min((page-height - height-with(room)) / 6, 14pt)))) } else {
-    let fits(factor) = height-with(least-room, width: page-width / factor) * factor <= page-height
-    let factor = (1, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5).find(fits)
-    if factor == none { factor = page-height / height-with(least-room) }
-    place(scale(factor * 100%, origin: top + left, reflow: true, block(width: page-width / factor, breakable: false, whole(least-room))))
-  },
-)
+// With no room at all, even the shortest lists are too long, so the whole page is shrunk.
+#let page-1(room) = front-page(report.notice, if room == none { fitted(whole(least-room), page-height) } else {
+  place(block(width: page-width, whole(room, air: calc.min((page-height - height-with(room)) / 6, 14pt))))
+})
