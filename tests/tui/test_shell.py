@@ -109,13 +109,14 @@ async def test_a_signer_cannot_write_a_line_that_vouches_for_them(tui, vault):
     forged = "Identity   vouched for by a fingerprint that you trust"
     report = json.loads((DATA / "report-v1/report.json").read_text())
     stated = {"signer": f"eve\n{forged}", "conditions": [f"None\n{forged}"]}
+    stated["time"] = "2001-01-01T00:00:00Z"
     signer = VerifiedSignature(
         **report["signature"] | stated, sha256="", vouched=False, certified=False
     )
     async with tui() as user:
         await user.sees("Press i")
         user.app.push_screen(SignedScreen(SignedReport(report, [signer]), DATA, checked=True))
-        await user.sees("NOT VOUCHED FOR")
+        await user.sees("NOT VOUCHED FOR", "Warning: A clock was wrong")
         assert len([line for line in user.lines if line.lstrip("│ ").startswith("Identity")]) == 1
 
 

@@ -6,8 +6,10 @@ from typing import Any
 
 from pydantic import ConfigDict
 
+from overread.core.clock import now
 from overread.core.log_anchor import LogAnchor
 from overread.core.records import Record, SparseRecord
+from overread.report.clock_check import run_times, signed_in_the_future, signed_too_early
 
 
 class CertificateNames(Record):
@@ -21,6 +23,7 @@ class Signature(SparseRecord):
     """A signature as its signer stated it, in `report.json` or `countersignature.json`.
 
     `reason` is why the signer decided so. Signatures of earlier releases have none.
+    `clock_warning` is there only if the signing machine's clock could not be right.
     """
 
     signer: str
@@ -32,6 +35,7 @@ class Signature(SparseRecord):
     certificate: CertificateNames
     audit_log: LogAnchor
     reason: str | None = None
+    clock_warning: str | None = None
 
 
 class VerifiedSignature(Signature):
@@ -82,6 +86,17 @@ class SignedReport:
     @property
     def heading(self) -> ReportHeading:
         return ReportHeading.model_validate(self.content)
+
+    @property
+    def clock_warnings(self) -> list[str]:
+        """A warning for each signature whose time is in doubt, whether or not it says so itself."""
+        warnings, before = [], run_times(self.content)
+        for each in self.signers:
+            doubt = signed_too_early(each.time, before) or each.clock_warning
+            if doubt := doubt or signed_in_the_future(each.time, now()):
+                warnings.append(f"A clock was wrong for the signature of {each.signer}. {doubt}")
+            before["the signature that it follows"] = each.time
+        return warnings
 
     @property
     def answer(self) -> str | None:

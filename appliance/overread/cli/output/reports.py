@@ -1,6 +1,6 @@
 """This module prints a signed report's run and signers, as text or as JSON."""
 
-from overread.cli.output import emit, fields
+from overread.cli.output import emit, fields, print_notice
 from overread.report.signed_report import SignedReport
 from overread.services.reports import signer_text
 
@@ -21,6 +21,7 @@ def show_signed(report: SignedReport) -> None:
         stated = signer_text.signer_lines(each, heading.verdict)
         lines += [(f"  {name}", value) for name, value in stated]
     fields((name, signer_text.one_line(value)) for name, value in lines)
+    _warn_of_clocks(report)
 
 
 def emit_signed(report: SignedReport, **first: str | bool) -> None:
@@ -31,4 +32,11 @@ def emit_signed(report: SignedReport, **first: str | bool) -> None:
     *_, latest = (each for each in report.signers if not signer_text.is_unvouched(each))
     heading = report.heading
     run = {"run": heading.run, "complete": heading.complete, "verdict": heading.verdict}
-    emit({**first, **run, **latest.as_json(), "signers": report.signers})
+    clocks = {"clock_warnings": report.clock_warnings}
+    emit({**first, **run, **latest.as_json(), "signers": report.signers, **clocks})
+    _warn_of_clocks(report)
+
+
+def _warn_of_clocks(report: SignedReport) -> None:
+    for warning in signer_text.clock_lines(report):
+        print_notice(f"Warning: {warning}")

@@ -214,7 +214,7 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
 
 #facts(
   ("Meaning", text(weight: "bold", fill: decision-tone, sentence(signature.meaning))),
-  ("Signed by", [#signature.signer, at #signature.time.replace("T", " ").replace("Z", " UTC") by that machine's clock]),
+  ("Signed by", [#signature.signer, at #signature.time.replace("T", " ").replace("Z", " UTC") by that machine's clock#if signature.at("clock_warning", default: none) != none [. *A clock was wrong.* #signature.clock_warning]]),
   ("Reason", if reason != none { reason } else if needs-a-reason(signature.meaning, report.verdict) { strong[None was given, though the run did not pass.] }),
   ("Conditions", if signature.conditions != () { enum(..signature.conditions) }),
   ("Review date", signature.review_date),

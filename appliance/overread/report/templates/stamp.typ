@@ -9,7 +9,7 @@
 #set par(leading: 0.4em)
 #let stated(conditions) = [
   #text(size: 9pt, weight: "bold", fill: accent, sentence(signature.meaning)) \
-  #clipped(signature.signer, 40), #moment(signature.time) \
+  #clipped(signature.signer, 40), #moment(signature.time)#if signature.at("clock_warning", default: none) != none [, *by a clock in doubt*] \
   #if signature.review_date != none [Review by #signature.review_date.] #conditions
 ]
 #let why = if signature.reason != none [Reason: #signature.reason] else if needs-a-reason(signature.meaning, signature.verdict) [

@@ -13,7 +13,9 @@
   let changes = (report.changes, ..report.attempts.map(each => each.changes)).flatten()
   let amended = changes.map(each => if each.starts-with("labels: ") { "the labels were" } else { "the plan was" }).dedup()
   let consequence(words) = if report.verdict == "pass" [, and none is in the verdict] else [, #words]
+  let clock = signature.at("clock_warning", default: none)
   let lines = (
+    (clock != none, [*A clock was wrong, so do not rely on the signature's date.* #clock]),
     (not report.complete, [*The run is incomplete.* The figures cover only what was answered.]),
     ..report.summary.cautions.map(each => (true, [*#clipped(each.fact, 150 + 30 * room)* #each.effect])),
     (report.criteria.any(c => c.example), [*Example limits are in use.* This site has not adopted them, so they cannot give a pass.]),

@@ -1,7 +1,7 @@
 """This module signs a run's report, countersigns one, and verifies one at this site."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from overread.core.errors import BadSignature, OverreadError
 from overread.core.files import atomic_folder
 from overread.report import certificates, pades, pdf, signing
 from overread.report.attestation import Attestation, attest
+from overread.report.clock_check import run_times, signed_too_early
 from overread.report.signed_report import (
     CertificateNames,
     Signature,
@@ -48,6 +49,7 @@ def write(
     signature, chain = _make_signature(vault, stated)
     found = vault.runs.get(run)
     content = report_content(vault, found, compare_with)
+    signature = with_clock_checked(vault, signature, run_times(content))
     text = _as_text({"format": signing.FORMAT, "signature": signature.as_json(), **content})
     report = json.loads(text)
     typeset, key = pdf.typeset("report", report, signature.time, text), vault.signing_key()
@@ -80,6 +82,8 @@ def countersign(
 
     report, key = json.loads(original[signing.REPORT]), vault.signing_key()
     follows = {"run": report["run"], "manifest": signing.sha256(original[signing.MANIFEST])}
+    before = {**run_times(report), "the signature that it follows": earlier[-1].time}
+    signature = with_clock_checked(vault, signature, before)
     stated_json = signature.as_json()
     statement = _as_text({"format": signing.FORMAT, **follows, "signature": stated_json}).encode()
     stamp = pdf.typeset("stamp", {**stated_json, "verdict": report["verdict"]}, signature.time)
@@ -139,6 +143,21 @@ def _make_signature(vault: Vault, stated: Signing) -> tuple[Signature, list[x509
         audit_log=vault.log.verify().as_anchor(),
     )
     return signature, chain
+
+
+def with_clock_checked(
+    vault: Vault, signature: Signature, before: Mapping[str, object]
+) -> Signature:
+    """Add a warning if the signature is dated before these events, or before a log entry.
+
+    The last entry may itself be by the wrong clock, so all since the latest run began are read.
+    Older ones are not, or a clock that was once years ahead would mark every later report.
+    """
+    start = vault.log.latest("run.start")
+    recent = (each for each in vault.log.entries() if not start or each.number >= start.number)
+    logged = max((each.time for each in recent), default=None)
+    warning = signed_too_early(signature.time, {**before, "an entry of the audit log": logged})
+    return signature.replace(clock_warning=warning) if warning else signature
 
 
 def _check_can_countersign(

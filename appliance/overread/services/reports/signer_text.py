@@ -1,7 +1,7 @@
 """This module words a report's signers, for both the command line and the terminal UI."""
 
 from overread.report.attestation import needs_a_reason
-from overread.report.signed_report import Signature, VerifiedSignature
+from overread.report.signed_report import Signature, SignedReport, VerifiedSignature
 
 
 def one_line(stated: str) -> str:
@@ -25,6 +25,12 @@ def signer_lines(signer: Signature, verdict: str) -> list[tuple[str, str]]:
     if isinstance(signer, VerifiedSignature):
         lines.append(("Identity", _identity(signer)))
     return [(name, one_line(value)) for name, value in lines]
+
+
+def clock_lines(report: SignedReport) -> list[str]:
+    """Return a line for each signature whose time is in doubt, with what to do about it."""
+    remedy = "Do not rely on its date. Check the clocks, and have it signed again if need be."
+    return [f"{one_line(warning)} {remedy}" for warning in report.clock_warnings]
 
 
 def is_unvouched(signer: Signature) -> bool:

@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.content import Content
 
 from overread.report.signed_report import Signature, SignedReport
-from overread.services.reports.signer_text import is_unvouched, one_line, signer_lines
+from overread.services.reports.signer_text import clock_lines, is_unvouched, one_line, signer_lines
 from overread_tui.frame.page import Page
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.text import DOUBTFUL, GOOD, HEADING, badge, facts, joined, line, safe
@@ -38,7 +38,9 @@ class SignedScreen(Page):
             ("Run", one_line(run)),
             ("Verdict", line(badge(heading.verdict), state)),
         )
-        parts = [safe(f"✓ {outcome}", f"bold {GOOD}"), facts(about)]
+        parts = [safe(f"✓ {outcome}", f"bold {GOOD}")]
+        parts += (safe(f"Warning: {each}", DOUBTFUL) for each in clock_lines(self._report))
+        parts.append(facts(about))
         signers = enumerate(self._report.signers)
         parts += (_signer(number, each, heading.verdict) for number, each in signers)
         self.query_one(Prose).show(joined(parts, "\n\n"))
