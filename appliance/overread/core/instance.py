@@ -97,7 +97,9 @@ class Person:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Examination:
-    """What decides which study is another's prior. `kind` and `accession` are stored as pseudonyms.
+    """When a study was made, of what, and on which equipment.
+
+    `kind` and `accession` are stored as pseudonyms.
 
     Attributes:
         kind: The modality's family, the body part and its side.
@@ -105,6 +107,9 @@ class Examination:
         time: The time of day that goes with the case's date, as HHMMSS.
         part: The image's body part, if it is one of those that are known by name.
         side: `L`, `R` or both, if that is stated of a part that the body has two of.
+        scanner: Its maker and model, or `UNKNOWN`. It is empty where no header was read for that.
+        software: The scanner's software versions, likewise.
+        station: A short hash that tells apart two scanners of one model, likewise.
     """
 
     kind: str = ""
@@ -113,6 +118,9 @@ class Examination:
     accession: str = ""
     part: str = ""
     side: str = ""
+    scanner: str = ""
+    software: str = ""
+    station: str = ""
 
     def is_of_another_part(self, other: "Examination") -> bool:
         return len({self.part, other.part} - {""}) > 1 or {self.side, other.side} == {"L", "R"}

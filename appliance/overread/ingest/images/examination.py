@@ -1,4 +1,4 @@
-"""This module reads when a study was made, of what, and why it was asked for."""
+"""This module reads when a study was made, of what, on which scanner, and why it was asked for."""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from datetime import date
 
 from pydicom import Dataset
 
+from overread.core.cohort import UNKNOWN
+from overread.core.hashing import digest
 from overread.core.instance import Examination
 from overread.ingest.images.dicom import first_item, items, text
 from overread.ingest.images.people import is_placeholder
@@ -13,6 +15,7 @@ from overread.ingest.images.views import words_of
 from overread.ingest.redaction import REMOVED, Identifiers
 
 _LONGEST_INDICATION = 2000
+_LONGEST_EQUIPMENT = 80
 _DUMMY_DATES = (date(1970, 1, 1), date(2000, 1, 1))
 # An anonymiser may shift a patient's dates by a century or two, and that keeps their order.
 _YEARS = range(1902, 2300)
@@ -64,7 +67,13 @@ def read_examination(dataset: Dataset, modality: str) -> Examination:
     parts, side = _anatomy(dataset, modality)
     kind = f"{_FAMILIES.get(modality, modality)} {' '.join([''.join(parts), *side])}"
     known = "".join(part for part in parts if part in _PARTS)
-    return Examination(kind, day, time, text(dataset, "AccessionNumber"), known, side)
+    station = text(dataset, "DeviceSerialNumber") or text(dataset, "StationName")
+    return Examination(
+        *(kind, day, time, text(dataset, "AccessionNumber"), known, side),
+        scanner=_equipment(dataset, "Manufacturer", "ManufacturerModelName"),
+        software=_equipment(dataset, "SoftwareVersions"),
+        station=digest(station)[:6] if station else UNKNOWN,
+    )
 
 
 def is_real_date(day: date) -> bool:
@@ -98,6 +107,11 @@ def read_identifiers(dataset: Dataset) -> Identifiers:
 def is_indication(written: str) -> bool:
     """Return whether a text says anything, unlike `N/A` or an anonymiser's `REMOVED`."""
     return bool(words_of(written)) and not is_placeholder(written)
+
+
+def _equipment(dataset: Dataset, *keywords: str) -> str:
+    written = " ".join(text(dataset, keyword) for keyword in keywords).replace("\\", " ")
+    return " ".join(written.split())[:_LONGEST_EQUIPMENT] or UNKNOWN
 
 
 def _moment(dataset: Dataset) -> tuple[str, str]:
