@@ -105,7 +105,9 @@ def _answers(vault: Vault, run: Run, probe: str) -> dict[str, FindingAnswers]:
     for finding, own in sorted(said.items()):
         counts = Counter(own.values())
         present, absent = (
-            Answers(patients=counts[label, True] + counts[label, False], positive=counts[label, True])
+            Answers(
+                patients=counts[label, True] + counts[label, False], positive=counts[label, True]
+            )
             for label in YES_NO
         )
         value, error = _prevalence(run, finding)

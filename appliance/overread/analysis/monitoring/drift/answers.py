@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from statistics import NormalDist
 
-from overread.analysis.monitoring.drift.contrasts import Comparison, Contrast, Share, contrast
+from overread.analysis.monitoring.drift.contrasts import Comparison, Contrast, Share, contrast, moved
 from overread.analysis.monitoring.drift.summary import (
     Answers,
     DriftSummary,
@@ -68,7 +68,7 @@ def _as_given(opening: str, before: FindingAnswers, after: FindingAnswers) -> Co
         cause = "The model may have changed, or the prevalence, as from an enriched baseline."
     else:
         was, now = (Share(each.present.patients, each.labelled) for each in (before, after))
-        cause = contrast("The share labelled present", was, now).text
+        cause = moved("The share labelled present", was, now)
     return found._replace(text=f"{found.text} {cause}")
 
 
@@ -105,7 +105,9 @@ def _corrected(
         return None
     rates = [_share(own).value for _, own in by_label]
     expected = min(sum(w * rate for (w, _), rate in zip(by_label, rates, strict=True)), 1)
-    variance = sum(w**2 * _variance(own) for w, own in (*by_label, *parts))
+    of_baseline, of_period = (sum(w**2 * _variance(e) for w, e in s) for s in (by_label, parts))
+    # A period with few positives by chance would otherwise seem the more precise for it.
+    variance = of_baseline + max(of_period, expected * (1 - expected) / now.n)
     variance += (error * (rates[0] - rates[-1])) ** 2
     p = 2 * NormalDist().cdf(-abs(now.value - expected) / math.sqrt(variance))
     was = Share(expected * now.n, now.n)

@@ -4,7 +4,7 @@ A difference warns only if it is both unlikely to be chance and large enough to 
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -98,7 +98,8 @@ class Comparison:
         best = {name: _strongest(own) for name, own in self.tested.items() if own}
         raw = [found.p * len(self.tested[name]) if found else 1 for name, found in best.items()]
         shifts, notes = list(self.certain), list(self.notes)
-        for (name, found), p in zip(best.items(), holm(raw), strict=True):
+        for p, name in sorted(zip(holm(raw), best, strict=True)):
+            found = best[name]
             if found and p <= CHANCE / 4 and all(name != each.subject for each in self.certain):
                 shifts.append(_shift(name, found, p))
         if best and self.fewest < _SENSITIVE_FROM:
@@ -116,22 +117,23 @@ class Comparison:
 
 def contrast(opening: str, before: Share, after: Share, p: float | None = None) -> Contrast:
     """Compare two shares, by Fisher's exact test unless `p` is given. `opening` names the share."""
-    text = f"{opening} went from {before} in the baseline to {after}."
     p = _fisher(before, after) if p is None else p
-    return Contrast(text, before, after, p, abs(_angle(after) - _angle(before)))
+    effect = abs(_angle(after) - _angle(before))
+    return Contrast(moved(opening, before, after), before, after, p, effect)
+
+
+def moved(opening: str, before: Share, after: Share) -> str:
+    return f"{opening} went from {before} in the baseline to {after}."
 
 
 def along_a_scale(
-    before: Mapping[int, int],
-    after: Mapping[int, int],
-    opening: Callable[[int, bool], str],
-    tolerance: int = 0,
-) -> Iterator[Contrast]:
-    """Cut two histograms at their common quantiles, and compare the shares beyond each cut.
+    before: Mapping[int, int], after: Mapping[int, int], tolerance: int = 0
+) -> Iterator[tuple[int, bool, Contrast]]:
+    """Cut two histograms at their common quantiles, and compare the shares on the side that grew.
 
-    The outer cuts find a change in a few of the patients. `opening` is given the first step above
-    the cut, and whether the period has more patients there. An effect is what is left after
-    moving the period back by the `tolerance`.
+    The outer cuts find a change in a few of the patients. Each contrast comes after the first step
+    above its cut, and whether it is about the upper side. Its effect is what is left after moving
+    the period back by the `tolerance`.
     """
     pooled = np.repeat([*before, *after], [*before.values(), *after.values()])
     steps = np.quantile(pooled, _QUANTILES, method="inverted_cdf").astype(int)
@@ -144,9 +146,7 @@ def along_a_scale(
             beyond = _from(after, cut + tolerance)
         else:
             was, now, beyond = was.rest, now.rest, _from(after, cut - tolerance).rest
-        yield contrast(opening(cut, is_higher), was, now)._replace(
-            effect=_angle(beyond) - _angle(was)
-        )
+        yield cut, is_higher, contrast("", was, now)._replace(effect=_angle(beyond) - _angle(was))
 
 
 def _from(histogram: Mapping[int, int], cut: int) -> Share:

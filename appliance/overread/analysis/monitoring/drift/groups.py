@@ -9,6 +9,7 @@ from overread.analysis.monitoring.drift.contrasts import (
     Share,
     along_a_scale,
     contrast,
+    moved,
 )
 from overread.analysis.monitoring.drift.records import Shift
 from overread.analysis.monitoring.drift.summary import DriftSummary, Group, key_of
@@ -79,8 +80,12 @@ def _compare(
 def _contrasts(attribute: str, before: _Groups, after: _Groups) -> Iterator[Contrast]:
     keys = list(dict.fromkeys([*before, *after]))
     if attribute == "age" and {*keys} <= {*_DECADES, _UNKNOWN}:
-        ages = ({_DECADES[k]: g.patients for k, g in e.items() if k != _UNKNOWN} for e in (before, after))
-        yield from along_a_scale(next(ages), next(ages), _of_ages)
+        ages = (
+            {_DECADES[k]: g.patients for k, g in e.items() if k != _UNKNOWN}
+            for e in (before, after)
+        )
+        for cut, is_higher, found in along_a_scale(next(ages), next(ages)):
+            yield found._replace(text=moved(_of_ages(cut, is_higher), found.before, found.after))
         keys = [_UNKNOWN]
     for key in keys:
         was, now = (side.get(key, Group(name="", patients=0)) for side in (before, after))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -22,40 +22,25 @@ class Feature(NamedTuple):
     Attributes:
         tolerance: A shift of up to this many steps does not matter.
         lower: What an image is like when it measures less, and `higher` when it measures more.
-        limit: Words for a bound of so many steps, if that means anything to a reader.
     """
 
     tolerance: int
     lower: str
     higher: str
-    limit: Callable[[float], str] | None = None
-
-
-def _greys(steps: float) -> str:
-    return f"{steps:.0f} of 255 greys"
 
 
 FEATURES: Mapping[str, Feature] = {
-    "brightness": Feature(4, "darker", "brighter", _greys),
+    "brightness": Feature(4, "darker", "brighter"),
     "contrast": Feature(3, "lower in contrast", "higher in contrast"),
     "centre against edges": Feature(
-        6,
-        "darker in the centre against their edges, as inverted or cropped films are",
-        "brighter in the centre against their edges",
+        6, "brighter at the edges (as when inverted or cropped)", "darker at the edges"
     ),
-    "top against bottom": Feature(
-        6, "brighter at the bottom against the top", "brighter at the top against the bottom"
-    ),
-    "left against right": Feature(
-        6, "brighter on the right against the left", "brighter on the left against the right"
-    ),
-    "pure black or white": Feature(
-        3, "less padded or clipped", "more padded or clipped with pure black or white"
-    ),
-    "sharpness": Feature(2, "smoother or more magnified", "sharper or less magnified"),
-    "noise": Feature(3, "less noisy", "noisier"),
-    "size": Feature(2, "smaller", "larger", lambda steps: f"{2 ** (steps / 16):,.0f} pixels across"),
-    "shape": Feature(1, "narrower for their height", "wider for their height"),
+    "top against bottom": Feature(6, "brighter at the bottom", "brighter at the top"),
+    "left against right": Feature(6, "brighter on the right", "brighter on the left"),
+    "pure black or white": Feature(3, "less padded or clipped", "more padded or clipped"),
+    "noise": Feature(3, "smoother", "noisier or sharper"),
+    "size": Feature(2, "smaller", "larger"),
+    "shape": Feature(1, "narrower", "wider"),
 }
 
 
@@ -78,7 +63,6 @@ def measure(image: Image.Image) -> dict[str, int]:
         "top against bottom": scaled[:half].mean() - scaled[half:].mean(),
         "left against right": left.mean() - right.mean(),
         "pure black or white": 100 * np.mean((small <= 1) | (small >= 254)),
-        "sharpness": 16 * math.log2(0.1 + np.median(np.hypot(*np.gradient(scaled)))),
         "noise": 16 * math.log2(0.25 + _noise(grey)),
         "size": 8 * math.log2(image.width * image.height),
         "shape": 16 * math.log2(image.width / image.height),
