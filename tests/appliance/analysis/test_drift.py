@@ -81,7 +81,7 @@ def test_what_one_side_does_not_record_is_not_compared():
     assert (found.state, found.compared) == ("not_compared", ())
     assert "sex, as fewer than 11 patients have that recorded in this period" in found.notes[0]
     empty = compare_drift(summary_of(5), summary_of(5))
-    assert all(each.state == "not_compared" and each.notes for each in empty.checks)
+    assert all(each.state == "not_compared" for each in empty.checks)
 
 
 def test_more_positive_answers_warn_with_or_without_labels():

@@ -47,7 +47,7 @@ def test_a_new_scanner_and_more_positives_show_and_outlast_erasure(folders, vaul
     assert "effusion went from 0% in the baseline to 100%" in answers
     assert [states(drift)[kind] for kind in ("case_mix", "images", "model")] == ["none_found"] * 3
 
-    vault.erasures.erase(cohort="june")
+    vault.erasures.erase([], "june")
     late = compare_drift(baseline, drift_summary(vault, second))
     assert list(states(late).values()) == [*["not_compared"] * 4, "none_found"]
     assert "r-0002 were erased" in late.checks[0].notes[0]
@@ -92,7 +92,7 @@ DRAFTS = DraftsInfo(
 
 
 def test_each_change_of_model_is_named(vault, chest):
-    spec = start_run(vault, Plan(probes=("factuality",)), Scripted(str)).spec
+    spec = start_run(vault, Plan(probes=("factuality",)), Scripted(str).handle).spec
 
     def compared(first, second, profile=None):
         later = spec.replace(model=second, plan=Plan(profile=profile))

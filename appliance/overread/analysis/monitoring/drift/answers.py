@@ -4,7 +4,13 @@ import math
 from collections import defaultdict
 from statistics import NormalDist
 
-from overread.analysis.monitoring.drift.contrasts import Comparison, Contrast, Share, contrast, moved
+from overread.analysis.monitoring.drift.contrasts import (
+    Comparison,
+    Contrast,
+    Share,
+    contrast,
+    moved,
+)
 from overread.analysis.monitoring.drift.summary import (
     Answers,
     DriftSummary,

@@ -142,11 +142,14 @@ def along_a_scale(
     cuts = {*(steps + 1).tolist(), *map(int, ties)}
     for cut in sorted(each for each in cuts if pooled.min() < each <= pooled.max()):
         was, now = _from(before, cut), _from(after, cut)
-        if is_higher := now.value > was.value:
-            beyond = _from(after, cut + tolerance)
-        else:
-            was, now, beyond = was.rest, now.rest, _from(after, cut - tolerance).rest
-        yield cut, is_higher, contrast("", was, now)._replace(effect=_angle(beyond) - _angle(was))
+        is_higher = now.value > was.value
+        sign = 1 if is_higher else -1
+        effect = max(
+            sign * (_angle(_from(after, at)) - _angle(_from(before, at - sign * tolerance)))
+            for at in (cut, cut + sign * tolerance)
+        )
+        shares = (was, now) if is_higher else (was.rest, now.rest)
+        yield cut, is_higher, contrast("", *shares)._replace(effect=effect)
 
 
 def _from(histogram: Mapping[int, int], cut: int) -> Share:

@@ -20,7 +20,7 @@ class Shift(Record):
     """One difference that is worth a warning. No figure in it rests on under 11 patients.
 
     Attributes:
-        subject: What differs, such as `sex`, `scanner`, some image features, a finding or `precision`.
+        subject: What differs, such as `sex`, `scanner`, a finding or `precision`.
         text: A sentence or two. They may quote a header, a sheet or a server.
         before: The baseline's share, where the text gives one. `after` is the period's.
         p: With Holm's correction over the tests of its kind, if the text gives both shares.
