@@ -1,0 +1,1 @@
+"""Services that monitor a model after rollout, against the limits of a baseline run."""
