@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from overread_setup import Refusal, qualifying, records, signed
+from overread_setup import Refusal, going_back, qualifying, records, signed
 from overread_setup.bundle import Bundle
 from overread_setup.layout import CURRENT, PREVIOUS, Installation
 from overread_setup.unpacking import unpack
@@ -64,7 +64,7 @@ def install(installation: Installation, bundle: Bundle, record_key: Path | None)
             code=1,
         )
     print(f"\noverread {bundle.name} is in use: it {result}.")
-    _print_next_steps(installation, upgraded=before not in (None, bundle.name))
+    _print_next_steps(installation, before, bundle.name)
 
 
 def roll_back(installation: Installation, version: str | None, record_key: Path | None) -> None:
@@ -77,6 +77,8 @@ def roll_back(installation: Installation, version: str | None, record_key: Path 
         installation.switch_to(version)
         print(records.write(installation, key, "rollback", in_use_before=before, in_use=version))
     print(f"overread {version} is in use.")
+    for line in going_back.after_rollback(installation, version, before or version):
+        print(line)
     _hint_for_services("systemctl daemon-reload, and restart the receiver.")
 
 
@@ -122,12 +124,12 @@ def _require_installed(installation: Installation, version: str) -> None:
         )
 
 
-def _print_next_steps(installation: Installation, *, upgraded: bool) -> None:
+def _print_next_steps(installation: Installation, before: str | None, installed: str) -> None:
     commands = installation.prefix / "bin"
     if not (found := shutil.which("overread")) or not (commands / "overread").samefile(found):
         print(f'Put it first on your PATH: export PATH="{commands}:$PATH"')
-    if upgraded:
-        print("To go back: overread-setup rollback")
+    if before and before != installed:
+        print(*going_back.after_upgrade(installation, before, installed), sep="\n")
         _hint_for_services("systemctl daemon-reload, and restart the receiver.")
     else:
         print(f"Next: overread init. The manual is in {installation.prefix}/share/doc/overread")

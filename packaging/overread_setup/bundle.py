@@ -6,7 +6,7 @@ import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from overread_setup import FORMAT, Refusal, signed
 
@@ -29,7 +29,7 @@ class ModelEntry(TypedDict):
 
 
 class Description(TypedDict):
-    """The content of `bundle.json`."""
+    """The content of `bundle.json`. `formats` are those of what its version stores in a site."""
 
     format: int
     version: str
@@ -38,6 +38,7 @@ class Description(TypedDict):
     built: str
     needs: Requirements
     models: list[ModelEntry]
+    formats: NotRequired[dict[str, int]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -70,7 +70,7 @@ def test_upgrade_rollback_and_removal_leave_the_site_alone(station, bundle, vaul
 
     (first, signer), (second, _) = bundle("1.0"), bundle("2.0")
     station(f"{first}/install.sh --fingerprint {signer.upper()}")
-    station(f"{second}/install.sh")  # by the same key
+    assert "vault backup" not in station(f"{second}/install.sh")  # the same key and formats
     assert station("overread --version") == "2.0\n"
 
     assert "not signed by the key" in station(f"{bundle('3.0', key='other')[0]}/install.sh", code=1)
@@ -100,6 +100,22 @@ def test_upgrade_rollback_and_removal_leave_the_site_alone(station, bundle, vaul
     left = [path for path in station.prefix.rglob("*") if path.is_file() or path.is_symlink()]
     assert {path.parents[1].name for path in left} == {"records"}
     assert contents(site) == before
+
+
+@pytest.mark.slow
+def test_it_says_what_a_rollback_to_a_version_of_older_formats_cannot_undo(station, bundle):
+    (first, signer), (second, _) = bundle("1.0"), bundle("2.0")
+    station(f"{first}/install.sh --fingerprint {signer}")
+    [old] = (station.prefix / "lib/overread/versions").iterdir()
+    about = json.loads((old / "bundle.json").read_text())
+    del about["formats"]  # as in the first release
+    (old / "bundle.json").write_text(json.dumps(about))
+    (old / layout.UNITS / GPU_UNIT).unlink()
+
+    assert f"'{old}/bin/overread' vault backup FOLDER" in station(f"{second}/install.sh")
+    back = station("overread-setup rollback")
+    assert all(part in back for part in ("vault restore", "convert that again", GPU_UNIT))
+    assert station("overread-setup rollback").endswith("is in use.\n")
 
 
 def append(path):

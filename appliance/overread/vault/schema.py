@@ -202,6 +202,11 @@ _VERSION_4 = (
 )
 
 
+def versions() -> set[str]:
+    """Return the names of the migrations that this release knows."""
+    return {migration.name for migration in migrations.pending(Database(memory=True))}
+
+
 @migrations(name="1")
 def _first_tables(db: Database) -> None:
     for statement in _VERSION_1:
