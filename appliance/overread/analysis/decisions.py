@@ -1,7 +1,7 @@
 """The rules by which a figure may pass or fail a criterion."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from overread.analysis import thresholds
@@ -20,6 +20,7 @@ from overread.stats.subgroups import SMALLEST_GROUP
 
 INCOMPLETE = "the run is incomplete"
 TOO_MANY_MISSING = f"over {MOST_MISSING:.0%} of the cases of a label have no value"
+USES_THE_IMAGE = "is above chance, so it does use the image"
 UNGRADED = "it rests on prose that no clinician has graded in this run"
 UNREAD = (
     f"the audit could not get or read the replies in over {MOST_MISSING:.0%} of the cases of a "
@@ -105,23 +106,20 @@ class Rules:
         metric = self.definitions.metrics[criterion.metric]
         if (figure := self.named(criterion)) is None:
             return Decision(
-                criterion, metric, None, Result.NOT_ASSESSED, self._why_absent(criterion)
+                criterion, metric, None, Result.NOT_ASSESSED, self.why_absent(criterion)
             )
         result, ungraded = criterion.decide(figure.low, figure.high), bool(self.unchecked(figure))
-        why_not = self.lacks_threshold(figure) or why_unread(figure) or self.awaits_labels(figure)
-        if MISMATCHED in metric.where:
-            why_not = "the judge alone rules on this baseline, so it decides no limit"
-        elif result is Result.PASS:
+        why_not = self.bars_any_result(figure)
+        if result is Result.PASS:
             why_not = why_not or self.bars_a_pass(figure)
         elif result is Result.FAIL:
-            why_not = why_not or self._awaits_supporting_labels(figure)
+            why_not = why_not or self.awaits_supporting_labels(figure)
             why_not = why_not or self.bars_a_fail(figure, criterion)
         if result is not Result.INCONCLUSIVE and self._is_too_narrow(figure, criterion, result):
             why_not = why_not or "too few patients"
         if why_not:
             return Decision(criterion, metric, figure, Result.INCONCLUSIVE, why_not, ungraded)
-        if result is Result.FAIL and (supporting := self._supporting_figure_of_a_fail(figure)):
-            ungraded = ungraded or bool(self.unchecked(supporting))
+        ungraded = self.fails_unchecked(figure) if result is Result.FAIL else ungraded
         reason = f"unchecked: {UNGRADED}" if ungraded and result is Result.FAIL else None
         return Decision(criterion, metric, figure, result, reason, ungraded)
 
@@ -129,6 +127,17 @@ class Rules:
         own = self._by_id.get(criterion.metric, ())
         named = [figure for figure in own if criterion.is_about(figure.id, figure.by)]
         return max(named, key=lambda figure: figure.by == criterion.by, default=None)
+
+    def bars_any_result(self, figure: MetricValue) -> str | None:
+        """Say why a figure can neither pass nor fail, wherever it lies."""
+        if MISMATCHED in self.definitions.metrics[figure.id].where:
+            return "the judge alone rules on this baseline, so it decides no limit"
+        return self.lacks_threshold(figure) or why_unread(figure) or self.awaits_labels(figure)
+
+    def fails_unchecked(self, figure: MetricValue) -> bool:
+        """Say whether a fail would rest on rulings that no review has covered."""
+        supporting = self._supporting_figure_of_a_fail(figure)
+        return bool(self.unchecked(figure) or (supporting and self.unchecked(supporting)))
 
     def bars_a_pass(self, figure: MetricValue) -> str | None:
         """Say why a figure cannot support a pass, however good it is."""
@@ -177,6 +186,10 @@ class Rules:
             return why_unread(figure)
         if figure.incomplete and not self._fails_whatever_is_missing(figure, criterion):
             return f"{TOO_MANY_MISSING}, and with them it might meet the limit"
+        return self.lacks_support_to_fail(figure)
+
+    def lacks_support_to_fail(self, figure: MetricValue) -> str | None:
+        """Say why a figure that fails a model only beside another does not do so here."""
         if not (needed := self.definitions.metrics[figure.id].fails_only_with):
             return None
         name, chance = needed
@@ -189,7 +202,7 @@ class Rules:
         ):
             return f"this alone fails no model, and the run has no {name}"
         if supporting.low > chance:
-            return f"{name} is above chance, so it does use the image"
+            return f"{name} {USES_THE_IMAGE}"
         if supporting.high >= 2 * chance:
             return f"this alone fails no model, and {name} has too few cases to be shown poor"
         return None
@@ -206,25 +219,30 @@ class Rules:
         needed = self.definitions.metrics[figure.id].fails_only_with
         return self._in_slice(needed[0], figure) if needed else None
 
-    def _awaits_supporting_labels(self, figure: MetricValue) -> str | None:
+    def awaits_supporting_labels(self, figure: MetricValue) -> str | None:
         supporting = self._supporting_figure_of_a_fail(figure)
         if supporting and (why := self.awaits_labels(supporting)):
             return f"it can fail only beside {supporting.id}, and for that {why}"
         return None
 
-    def _fails_whatever_is_missing(self, figure: MetricValue, criterion: Criterion) -> bool:
-        """Say whether it would fail even if every missing case had the best possible value.
+    def at_best(self, figure: MetricValue, criterion: Criterion) -> MetricValue | None:
+        """Return a mean as it would be if every missing case had the best value for this limit.
 
         A case can be missing because of what the model said, so those that are left may be only
         its worst.
         """
         metric = self.definitions.metrics[figure.id]
-        if not (metric.is_mean or metric.averages) or figure.low is None or figure.high is None:
-            return False
+        value, low, high = figure.value, figure.low, figure.high
+        if not (metric.is_mean or metric.averages) or value is None or low is None or high is None:
+            return None
         (floor, ceiling), share = RANGES[metric.unit], figure.n / (figure.n + figure.missing)
-        low = share * figure.low + (1 - share) * floor
-        high = share * figure.high + (1 - share) * ceiling
-        return criterion.decide(low, high) is Result.FAIL
+        filled = (1 - share) * (floor if criterion.min is None else ceiling)
+        value, low, high = (share * each + filled for each in (value, low, high))
+        return replace(figure, value=value, low=low, high=high)
+
+    def _fails_whatever_is_missing(self, figure: MetricValue, criterion: Criterion) -> bool:
+        best = self.at_best(figure, criterion)
+        return best is not None and criterion.decide(best.low, best.high) is Result.FAIL
 
     def _is_too_narrow(self, figure: MetricValue, criterion: Criterion, result: Result) -> bool:
         """Say whether a result comes only from the first method's bootstrap of a few patients."""
@@ -234,7 +252,7 @@ class Rules:
             return True
         return criterion.decide(*wilson(figure.value, figure.patients)) is not result
 
-    def _why_absent(self, criterion: Criterion) -> str:
+    def why_absent(self, criterion: Criterion) -> str:
         run_spec, opening = self.run.spec, not_assessed_for(criterion.by.get("finding", ""))
         for remark in run_spec.remarks.get(criterion.probe, ()):
             if remark.startswith(opening):

@@ -51,7 +51,7 @@ class MonitoredRun(Record):
     """A run, and the studies that it is about.
 
     Attributes:
-        label: Its months, as in `2026-03` or `2026-03 to 2026-05`, or with no dates its id.
+        label: Its months, as in `2026-03` or `2026-03 to 2026-05`, or else its cohort.
         first: The month of its earliest study, if any is dated. `last` is that of its latest.
         source: Whether the model was asked, or its deployed product's drafts were read.
     """
@@ -135,6 +135,7 @@ class Evidence(Record):
 
     Attributes:
         value: Their pooled figure.
+        patients: The fewest different patients that they can have.
         bound: The best that the true figure could be, at this test's `level`.
         p: The chance of so poor a figure from a model that is exactly at the limit.
         level: This test's share of the error bound. `p` is at most this.

@@ -1,0 +1,44 @@
+"""A criterion as a limit that is tested at repeated looks."""
+
+from overread.battery.registry import Definitions, metrics
+from overread.core.definitions import TECHNIQUE, UNWORDED, MetricDefinition
+from overread.core.plan import Criterion
+from overread.stats import estimators, subgroups
+from overread.stats.repeated_looks import Limit
+from overread.stats.resampling import RANGES
+
+_BIASED = (
+    subgroups.gap,
+    subgroups.auroc_gap,
+    subgroups.lowest,
+    subgroups.lowest_over_highest,
+    estimators.calibration_error_interval,
+)
+"""Noise alone makes these worse, so the mean of many periods does not approach the truth."""
+
+
+def limit_of(criterion: Criterion, definitions: Definitions, among: int) -> Limit:
+    """Return the limit of one criterion among several.
+
+    Every period puts an attack in the same wordings, so their luck does not average out either.
+    """
+    metric = definitions.metrics[criterion.metric]
+    slicings = (by for each in definitions.probe_with(criterion.metric).metrics for by in each.by)
+    is_worded = metric.measure != UNWORDED and any(TECHNIQUE in by for by in slicings)
+    (least, most), is_biased = RANGES[metric.unit], _is_biased(criterion.metric, metric)
+    return Limit(
+        (criterion.max or 0) if criterion.min is None else criterion.min,
+        is_minimum=criterion.min is not None,
+        # A gap's error does not shrink towards 0 as a rate's does: it is that of a difference.
+        span=(-most if is_biased else least, most),
+        among=among,
+        accumulates=not (is_biased or is_worded),
+    )
+
+
+def _is_biased(name: str, metric: MetricDefinition) -> bool:
+    """Say whether a figure may be biased. One with no estimator of its own is taken to be."""
+    if metric.is_mean:
+        return False
+    estimator = known.estimator if (known := metrics().get(name)) else None
+    return estimator is None or getattr(estimator, "func", estimator) in _BIASED
