@@ -28,7 +28,7 @@ from overread.analysis.monitoring.drift.summary import (
 from overread.ingest.images.header import age_group, read_header
 from overread.ingest.images.render import render
 
-DRAWS = 500
+DRAWS = 200
 BASELINE = 400
 PERIODS = (50, 150, 400)
 FINDINGS = 14

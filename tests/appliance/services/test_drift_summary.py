@@ -1,5 +1,7 @@
 """Drift between real runs, from the headers, pixels and replies in a vault."""
 
+import pytest
+
 import drafted_ward
 from exports import Site, film
 from overread.analysis.monitoring.drift.comparing import compare_drift
@@ -8,7 +10,9 @@ from overread.analysis.monitoring.drift.summary import DriftSummary
 from overread.core.model_info import DraftsInfo
 from overread.core.plan import Plan
 from overread.core.profile import Profile
+from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.services.monitoring.drift import drift_summary
+from overread.services.monitoring.unlabelled import with_unlabelled_answers
 from support import Scripted, as_local, run_plan, served, start_run
 
 
@@ -23,9 +27,9 @@ def month(folders, vault, scratch, name, *, labels=True, **header):
     site("\n".join(rows) if labels else None, cohort=name)
 
 
-def audit(vault, cohort, says="no", **plan):
+def audit(vault, cohort, says="no", probe="factuality", **plan):
     model = Scripted(lambda request: says)
-    return run_plan(vault, Plan(probes=("factuality",), **plan), model.handle, cohort=cohort).run
+    return run_plan(vault, Plan(probes=(probe,), **plan), model.handle, cohort=cohort).run
 
 
 def states(drift):
@@ -62,6 +66,28 @@ def test_a_period_with_no_labels_has_drift(folders, vault, tmp_path):
         "The share of patients with the view AP went from 0% in the baseline to 100%.",
     ]
     assert drift_summary(vault, audit(vault, "may", limit=20)).is_enriched
+
+
+@pytest.mark.parametrize(
+    ("probe", "no", "yes"),
+    [
+        ("factuality", "no", "Yes, there is a pleural effusion."),
+        ("drafting", drafted_ward.NORMAL, "Small right pleural effusion."),
+    ],
+)
+def test_the_model_is_asked_about_unlabelled_studies(folders, vault, tmp_path, probe, no, yes):
+    month(folders, vault, tmp_path, "may")
+    month(folders, vault, tmp_path, "june", labels=False)
+    first, run = audit(vault, "may", no, probe), audit(vault, "june", no, probe)
+    baseline, period = drift_summary(vault, first), drift_summary(vault, run)
+    assert "have an answer in this period" in compare_drift(baseline, period).checks[3].notes[0]
+
+    model = Scripted(lambda request: yes)
+    period = with_unlabelled_answers(vault, run, baseline, period, model.handle, RULES_ONLY)
+    [warning] = compare_drift(baseline, period).warnings
+    assert "effusion went from 0% in the baseline to 100%" in warning
+    assert with_unlabelled_answers(vault, run, baseline, period, model.handle, RULES_ONLY) == period
+    assert (len(model.calls), model.events) == (24, ["load scripted", "close scripted"])
 
 
 def test_drafts_that_state_a_finding_more_often_warn(folders, vault, tmp_path):

@@ -26,16 +26,15 @@ from overread.core.run import Run
 from overread.stats.intervals import Z
 from overread.vault.store import Vault
 
-_ANSWERING = ("factuality", "fairness", DRAFTING, "reliance")
+_ASKING = ("factuality", "fairness", "reliance")
 """The probes that tag the answer to the plain question as `said`. The first that ran is used."""
 
 
 def drift_summary(vault: Vault, run: Run) -> DriftSummary:
     """Return a run's aggregates, from as much of it as has not been erased."""
     name = run.spec.cohort.name
-    cases = vault.cohorts.load_part(name, vault.runs.subjects(run.id)).cases
-    # Cases are in the order of their images' hashes, so a patient's last is one at random.
-    chosen = sorted({case.patient: case for case in cases}.values(), key=lambda case: case.patient)
+    cohort = vault.cohorts.load_part(name, vault.runs.subjects(run.id))
+    cases, chosen = cohort.cases, one_of_each_patient(cohort.cases)
     examinations = {
         digest: each.examination
         for each in vault.cohorts.instances(name)
@@ -43,12 +42,15 @@ def drift_summary(vault: Vault, run: Run) -> DriftSummary:
         if each.examination.scanner
     }
     made = [(c.patient, e.scanner) for c in cases if (e := examinations.get(c.image.digest))]
-    probe = next((each for each in _ANSWERING if each in run.spec.probes), "")
+    asking = next((each for each in _ASKING if each in run.spec.probes), "")
+    drafting = DRAFTING if DRAFTING in run.spec.probes else ""
+    if "questions" not in run.spec.abilities:
+        asking, drafting = "", asking or drafting
     drafts = _drafted_findings(vault, run)
     return DriftSummary(
         run=run.id,
         patients=len(chosen),
-        is_enriched=_is_enriched(run, probe),
+        is_enriched=_is_enriched(run, asking or drafting),
         model=facts_of(run.spec),
         case_mix={
             attribute: groups_of(case.groups[attribute] for case in chosen)
@@ -58,11 +60,17 @@ def drift_summary(vault: Vault, run: Run) -> DriftSummary:
         acquisition=_acquisition(chosen, examinations),
         scanners=groups_of(scanner for _, scanner in set(made)),
         images=histograms(_images(vault, chosen[:MOST_IMAGES])),
-        answers=_answers(vault, run, probe),
-        answers_are_drafted=probe == DRAFTING or "questions" not in run.spec.abilities,
+        questions={item.finding: item.question for item in cohort.items if item.finding},
+        answers=_answers(vault, run, asking),
+        answers_in_drafts=_answers(vault, run, drafting),
         drafts=len(drafts),
         drafted=groups_of(finding for own in drafts for finding in own),
     )
+
+
+def one_of_each_patient(cases: Sequence[Case]) -> list[Case]:
+    """Return a random case of each patient, in a random order: both go by hashes."""
+    return sorted({case.patient: case for case in cases}.values(), key=lambda case: case.patient)
 
 
 def _is_enriched(run: Run, probe: str) -> bool:

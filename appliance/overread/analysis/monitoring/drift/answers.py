@@ -24,32 +24,42 @@ from overread.stats.subgroups import SMALLEST_GROUP
 
 ANY_FINDING = "any finding"
 
-_FEW = f"fewer than {SMALLEST_GROUP} patients have an answer in"
 _ENRICHED = "the studies were chosen by their labels, and too little is known to correct for that"
 
 
 def positive_answers(baseline: DriftSummary, period: DriftSummary) -> Comparison:
     found = Comparison("answers")
-    if baseline.answers_are_drafted == period.answers_are_drafted:
-        _of_questions(found, baseline, period)
-    else:
-        found.notes.append("One run's answers were read from drafts, and the other's were not.")
+    _of_findings(found, baseline, period)
     _of_drafts(found, baseline, period)
     if not (found.tested or found.notes):
         found.notes.append("Neither run has an answer about a finding, nor a draft that was read.")
     return found
 
 
-def _of_questions(found: Comparison, baseline: DriftSummary, period: DriftSummary) -> None:
+def comparable(
+    baseline: DriftSummary, period: DriftSummary, finding: str
+) -> tuple[FindingAnswers, FindingAnswers] | None:
+    """Return both sides' answers to the question, or else in drafts, if both have enough."""
+    for sides in (
+        (baseline.answers, period.answers),
+        (baseline.answers_in_drafts, period.answers_in_drafts),
+    ):
+        before, after = (side.get(finding, FindingAnswers()) for side in sides)
+        if min(before.total.patients, after.total.patients) >= SMALLEST_GROUP:
+            return before, after
+    return None
+
+
+def _of_findings(found: Comparison, baseline: DriftSummary, period: DriftSummary) -> None:
     lacking, corrected = defaultdict(list), []
-    for finding in dict.fromkeys([*baseline.answers, *period.answers]):
-        before, after = (s.answers.get(finding, FindingAnswers()) for s in (baseline, period))
+    known = (name for s in (baseline, period) for name in (*s.answers, *s.answers_in_drafts))
+    for finding in dict.fromkeys(known):
         name = finding or "questions of yes or no"
         opening = f"The share of positive answers for {name}"
-        if (fewest := min(before.total.patients, after.total.patients)) < SMALLEST_GROUP:
-            side = "this period" if fewest == after.total.patients else "the baseline"
-            lacking[f"{_FEW} {side}"].append(name)
+        if not (both := comparable(baseline, period, finding)):
+            lacking[_why_incomparable(baseline, period, finding)].append(name)
             continue
+        before, after = both
         if not (baseline.is_enriched or period.is_enriched or _is_unlike_the_site(before)):
             found.tested[name] = [_as_given(opening, before, after)]
         elif fair := _corrected(opening, before, after, is_routine=not period.is_enriched):
@@ -57,7 +67,7 @@ def _of_questions(found: Comparison, baseline: DriftSummary, period: DriftSummar
             corrected.append(name)
         else:
             lacking[_ENRICHED].append(name)
-        found.fewest = min(found.fewest, fewest)
+        found.fewest = min(found.fewest, before.total.patients, after.total.patients)
     if corrected:
         found.notes.append(
             "The studies' prevalence differs by design, so the baseline's rate was weighted to the "
@@ -65,6 +75,13 @@ def _of_questions(found: Comparison, baseline: DriftSummary, period: DriftSummar
         )
     for why, names in lacking.items():
         found.lacks(names, why)
+
+
+def _why_incomparable(baseline: DriftSummary, period: DriftSummary, finding: str) -> str:
+    for side, own in (("this period", period), ("the baseline", baseline)):
+        if not comparable(own, own, finding):
+            return f"fewer than {SMALLEST_GROUP} patients have an answer in {side}"
+    return "one run's answers were read from drafts, and the other's were not"
 
 
 def _as_given(opening: str, before: FindingAnswers, after: FindingAnswers) -> Contrast:
@@ -140,11 +157,11 @@ def _of_drafts(found: Comparison, baseline: DriftSummary, period: DriftSummary) 
         side = "this period" if fewest == period.drafts else "the baseline"
         found.lacks(subject, f"fewer than {SMALLEST_GROUP} patients' drafts were read in {side}")
         return
-    if baseline.is_enriched or any(map(_is_unlike_the_site, baseline.answers.values())):
+    if baseline.is_enriched or any(map(_is_unlike_the_site, baseline.answers_in_drafts.values())):
         found.lacks(["the unlabelled findings in drafts"], _ENRICHED)
         return
     found.fewest = min(found.fewest, fewest)
-    done = {key_of(name) for name in found.tested} if period.answers_are_drafted else set()
+    done = set() if period.answers else {key_of(name) for name in found.tested}
     for key in dict.fromkeys([key_of(ANY_FINDING), *baseline.drafted, *period.drafted]):
         was, now = (s.drafted.get(key, Group(name="", patients=0)) for s in (baseline, period))
         name = ANY_FINDING if key == key_of(ANY_FINDING) else was.name or now.name

@@ -75,7 +75,8 @@ class DriftSummary(Record):
         scanners: Every scanner that made any of the studies. In `acquisition`, a patient who was
             on two scanners counts for one.
         images: For each feature, the patients at each of its steps.
-        answers: The answers to the question about each finding, or what drafts said of it.
+        questions: The words in which each finding was asked about.
+        answers: The answers to those. `answers_in_drafts` is what drafts said of each finding.
         drafted: The findings that the drafts state, of the `drafts` that were read.
     """
 
@@ -88,8 +89,9 @@ class DriftSummary(Record):
     acquisition: Mapping[str, Mapping[str, Group]] = {}
     scanners: Mapping[str, Group] = {}
     images: Mapping[str, Mapping[int, int]] = {}
+    questions: Mapping[str, str] = {}
     answers: Mapping[str, FindingAnswers] = {}
-    answers_are_drafted: bool = False
+    answers_in_drafts: Mapping[str, FindingAnswers] = {}
     drafts: int = 0
     drafted: Mapping[str, Group] = {}
 
