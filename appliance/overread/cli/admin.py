@@ -21,7 +21,7 @@ from overread.ingest.images.header import KeyKind
 from overread.services.admin import erasing, maintenance
 from overread.services.admin.maintenance import back_up
 from overread.services.folders import Folders
-from overread.vault.erasure import ErasureCounts
+from overread.vault.erasure_scope import ErasureCounts
 
 
 @click.command()

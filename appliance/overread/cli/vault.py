@@ -23,7 +23,7 @@ from overread.services.admin.maintenance import replace_recovery_key
 from overread.services.admin.users import fingerprint
 from overread.services.folders import Folders, filed_secret
 from overread.vault import store
-from overread.vault.database import Damaged
+from overread.vault.errors import Damaged
 
 
 @click.group(commands=SUBCOMMANDS)

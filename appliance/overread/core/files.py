@@ -14,8 +14,6 @@ from pathlib import Path
 
 from overread.core.errors import OverreadError
 
-_SPARE_BYTES = 2**20
-
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as stream:
@@ -55,14 +53,6 @@ def put_in_place(draft: Path, path: Path) -> None:
     _flush(draft)
     draft.replace(path)
     _flush(path.parent)
-
-
-def require_room(folder: Path, size: int, purpose: str) -> None:
-    if (free := shutil.disk_usage(folder).free) < (needed := size + _SPARE_BYTES):
-        raise OverreadError(
-            f"The disk has {free / 1e6:,.1f} MB free, and {purpose} takes {needed / 1e6:,.1f} MB.",
-            remedy=f"Make room on the disk that holds {folder}, and retry.",
-        )
 
 
 class Lock:

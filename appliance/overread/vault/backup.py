@@ -12,13 +12,14 @@ from pydantic import StrictInt
 
 from overread import __version__
 from overread.core.clock import now
+from overread.core.disk import require_room
 from overread.core.errors import CheckFailed, OverreadError, VaultError
-from overread.core.files import atomic_folder, file_digest, require_room, write_private
+from overread.core.files import atomic_folder, file_digest, write_private
 from overread.core.hashing import canonical
 from overread.core.log_anchor import LogAnchor
 from overread.core.records import Record
 from overread.vault.audit_log import AuditLog
-from overread.vault.database import Damaged
+from overread.vault.errors import Damaged
 from overread.vault.keys import KeyRing, Unlocked, read_ring, wrong_secret
 from overread.vault.store import DATABASE, KEYS, Vault, first_draft
 from overread.vault.users import Users
@@ -55,7 +56,7 @@ def write(vault: Vault, out: Path) -> BackupManifest:
         )
     with atomic_folder(out) as folder:
         folder.chmod(0o700)
-        require_room(folder, store.path.stat().st_size, "the backup")
+        require_room(folder, store.used_bytes(), "the backup")
         with closing(store.copy(folder / DATABASE, store.data_key)) as copy:
             copy.check()
             log = AuditLog(copy, vault.log.slot)

@@ -9,27 +9,22 @@ from typing import Any
 import sqlcipher3
 from sqlite_utils import Database
 
+from overread.core.disk import SPARE_BYTES, free_bytes
 from overread.core.errors import VaultError
 from overread.core.files import Lock
+from overread.vault import reserve
+from overread.vault.errors import Damaged, as_vault_errors, disk_full
 from overread.vault.keys import made_by_newer
-from overread.vault.schema import ERASED_FROM, migrations
+from overread.vault.schema import migrations
+
+PAGE = 4096
+"""The bytes in a page of the file."""
 
 PATIENCE = 60.0
 """Seconds to wait for another command's write, or for its change of the data key."""
 
 PATIENCE_ALONE = 5.0
 """Seconds to wait for the other commands to close the vault."""
-
-
-class Damaged(VaultError):
-    """A page does not decrypt: the file has changed, or the key is not its key."""
-
-    def __init__(self) -> None:
-        super().__init__(
-            "The vault is damaged, or does not belong with its keys.json.",
-            remedy="Keep the site folder as it is, and bring a backup into a new one with "
-            "`overread vault restore`.",
-        )
 
 
 class Encrypted:
@@ -48,8 +43,10 @@ class Encrypted:
         self._threads = threading.local()
 
     def migrate(self) -> None:
-        with _as_vault_errors():
+        with as_vault_errors(self.path):
             db = self._db()
+            if not self.pragma("page_count"):
+                db.execute(f"PRAGMA {_SHRINKABLE}")
             known = {migration.name for migration in migrations.pending(Database(memory=True))}
             if {migration.name for migration in migrations.applied(db)} - known:
                 raise made_by_newer()
@@ -58,7 +55,7 @@ class Encrypted:
                 migrations.apply(db)
 
     def rows(self, sql: str, *values: object) -> Iterator[dict[str, Any]]:
-        with _as_vault_errors():
+        with as_vault_errors(self.path):
             for row in self._db().query(sql, values):
                 # SQLCipher gives zeros, and no error, if a long row's last page is damaged.
                 if any(isinstance(value, str) and value[-1:] == "\0" for value in row.values()):
@@ -72,7 +69,7 @@ class Encrypted:
     @contextmanager
     def transaction(self) -> Iterator[Database]:
         """Open a transaction. It takes the write lock at once, so what it reads stays true."""
-        with _as_vault_errors():
+        with as_vault_errors(self.path):
             db = self._db()
             if db.conn.in_transaction:
                 yield db
@@ -80,11 +77,49 @@ class Encrypted:
             db.execute("BEGIN IMMEDIATE")
             try:
                 yield db
-                db.commit()
+                self._commit(db)
             finally:
                 db.rollback()
                 for step in self._threads.__dict__.pop("waiting", ()):
                     step()
+
+    def _commit(self, db: Database) -> None:
+        """Commit, unless the disk could not take the new pages both in the log and in the file.
+
+        A write-ahead log that cannot be moved into the file would stop every later command.
+        """
+        home, size = self.path.parent, self.pragma("page_count") * PAGE
+        growth = max(size - self.path.stat().st_size, 0)
+        if free_bytes(home) < 2 * growth:
+            raise disk_full(home)
+        db.commit()
+        if self._shares:
+            reserve.keep(self.path, leaving=2 * (growth + SPARE_BYTES))
+
+    def pragma(self, name: str) -> int:
+        """Return a number that SQLite keeps about the file."""
+        with as_vault_errors(self.path):
+            return int(self._db().execute(f"PRAGMA {name}").fetchone()[0])
+
+    def used_bytes(self) -> int:
+        """Return the size of the pages in use, which is the most that a copy takes."""
+        used = self.pragma("page_count") - self.pragma("freelist_count")
+        return (used + used // 500) * PAGE  # a copy also has a map of its pages
+
+    def can_shrink(self) -> bool:
+        """Say whether the file can. One from the first release cannot, until it is copied."""
+        return bool(self.pragma("auto_vacuum"))
+
+    def shrink(self) -> None:
+        """Empty the write-ahead log, and give the disk the free pages in steps that it can take."""
+        while True:
+            with as_vault_errors(self.path):
+                self._db().execute("PRAGMA wal_checkpoint").fetchall()
+            if not (self.can_shrink() and self.pragma("freelist_count")):
+                return
+            pages = min(max(free_bytes(self.path.parent) // PAGE // 8, 16), 4096)
+            with self.transaction() as db:
+                db.execute(f"PRAGMA incremental_vacuum({pages})").fetchall()
 
     @contextmanager
     def rehearsal(self) -> Iterator[None]:
@@ -101,9 +136,11 @@ class Encrypted:
     def copy(self, path: Path, data_key: bytes) -> "Encrypted":
         """Return a draft copy with the rows of one moment, and no trace of deleted rows."""
         path.touch(0o600, exist_ok=False)
-        with _as_vault_errors(), closing(self._connect().conn) as source:
+        self._check_long_rows()
+        with as_vault_errors(path), closing(self._connect().conn) as source:
             source.execute("ATTACH ? AS copy KEY ?", [bytes(path), f"x'{data_key.hex()}'"])
             source.execute("PRAGMA copy.journal_mode=OFF")  # a failed draft is thrown away
+            source.execute(f"PRAGMA copy.{_SHRINKABLE}")
             source.execute("BEGIN")
             source.execute("SELECT sqlcipher_export('copy')")
             source.commit()
@@ -115,9 +152,28 @@ class Encrypted:
                 raise Damaged
             self._pages_are_sound = True
 
+    def _check_long_rows(self) -> None:
+        """Raise `Damaged` if the disk has zeroed the last page of a long row.
+
+        In a file that can shrink, SQLCipher reads a page of zeros without checking its HMAC. Any
+        other such page breaks the file's structure, and is found by that.
+        """
+        columns = self.rows(
+            "SELECT tables.name AS owner, columns.name FROM sqlite_master AS tables, "
+            "pragma_table_info(tables.name) AS columns WHERE tables.type = 'table'"
+        )
+        for owner, name in [(each["owner"], each["name"]) for each in columns]:
+            if self.row(
+                f'SELECT 1 FROM {owner} WHERE octet_length("{name}") > 64 '
+                f'AND substr(CAST("{name}" AS BLOB), -64) = zeroblob(64) LIMIT 1'
+            ):
+                self._check_pages()
+
     def check(self) -> None:
         """Read every page in use, and every index and reference, or raise `Damaged`."""
-        with _as_vault_errors():
+        if self._shares:  # a draft was copied from a file that was checked, or has its hash
+            self._check_long_rows()
+        with as_vault_errors(self.path):
             run = self._db().execute
             whole = run("PRAGMA integrity_check").fetchall() == [("ok",)]
             if not whole or run("PRAGMA foreign_key_check").fetchall():
@@ -147,7 +203,7 @@ class Encrypted:
 
     def settle(self) -> None:
         """Move the write-ahead log into the file and close it, so that the file stands alone."""
-        with _as_vault_errors():
+        with as_vault_errors(self.path):
             self._db().execute("PRAGMA wal_checkpoint(TRUNCATE)")
         self.close()
         if self.path.with_name(f"{self.path.name}-wal").exists():
@@ -186,6 +242,8 @@ class Encrypted:
         return Database(connection, execute_plugins=False, strict=True)
 
 
+_SHRINKABLE = "auto_vacuum=INCREMENTAL"
+# Temporary tables and statement journals stay in memory, since their files would not be encrypted.
 _SETTINGS = ("foreign_keys=ON", "temp_store=MEMORY", "synchronous=FULL", "secure_delete=ON")
 
 
@@ -196,29 +254,3 @@ def share(home: Path) -> Lock:
         raise VaultError(
             "Another command is replacing the vault's key.", remedy="Retry when it has ended."
         ) from None
-
-
-@contextmanager
-def _as_vault_errors() -> Iterator[None]:
-    try:
-        yield
-    except sqlcipher3.OperationalError as error:
-        if str(error) == "database disk image is malformed":  # as a copy reports it
-            raise Damaged from error
-        raise VaultError(
-            f"The vault could not be used: {error}. What was stored is safe.",
-            remedy="Check that the disk has room and that no other command is stuck, then retry.",
-        ) from error
-    except sqlcipher3.DatabaseError as error:
-        if str(error) == ERASED_FROM:
-            raise erased_from("That run") from None
-        if type(error) is not sqlcipher3.DatabaseError:
-            raise  # a broken constraint is our bug, not a damaged file
-        raise Damaged from error
-
-
-def erased_from(run: str) -> VaultError:
-    return VaultError(
-        f"{run} covered images that have since been erased, so it cannot be taken further.",
-        remedy="Start a new run. It reuses every stored reply that still applies.",
-    )

@@ -6,13 +6,6 @@ from typing import Any, NamedTuple
 
 from overread.vault.database import Encrypted
 
-STATEMENTS = (
-    # They hold only aggregates, so an erasure leaves them. A `document` states its own format.
-    """CREATE TABLE run_summaries (
-        run TEXT PRIMARY KEY REFERENCES runs, document TEXT NOT NULL
-    ) STRICT""",
-)
-
 # A study is known by its pixels, and a dated one also by its UID, whichever image was picked.
 _STUDY = """cases.id AS case_id, original, members.record ->> '$.as_stored' AS as_stored,
     study || (cases.record ->> '$.patient') || nullif(cases.record ->> '$.date', '') AS named"""

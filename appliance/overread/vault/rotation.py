@@ -4,10 +4,15 @@ import secrets
 from contextlib import closing
 from pathlib import Path
 
-from overread.core.files import put_in_place, require_room
+from overread.core.disk import SPARE_BYTES, free_bytes, require_room
+from overread.core.files import put_in_place
+from overread.vault import reserve
 from overread.vault.audit_log import AuditLog
-from overread.vault.database import Encrypted
+from overread.vault.database import PAGE, Encrypted
 from overread.vault.users import KEYS, Users, keep_ring
+
+_LOG_BYTES = 2**17
+"""The most that the write-ahead log and its index take while the vault is copied."""
 
 _WITHDRAWALS = ("user.remove", "user.reset", "user.recover", "keys.recovery")
 
@@ -19,9 +24,11 @@ def rotate(store: Encrypted, log: AuditLog) -> None:
     """
     log.require("keys.rotate")
     users, data_key = Users(store, log), secrets.token_bytes(32)
-    with store.alone():
+    with store.alone(), reserve.spent(store.path):
         discard_draft(store.path)
-        check_room(store)
+        store.shrink()
+        store.settle()
+        require_room(store.path.parent, store.used_bytes(), "a copy of the vault")
         before = users.ring()  # not keys.json's, where someone may have added a slot
         after = before.with_data_key(data_key)
         try:
@@ -40,8 +47,16 @@ def rotate(store: Encrypted, log: AuditLog) -> None:
         users.publish()
 
 
-def check_room(store: Encrypted) -> None:
-    require_room(store.path.parent, store.path.stat().st_size, "a copy of the vault")
+def shortfall(store: Encrypted, *, freed: int = 0, added: int = 0) -> int:
+    """Return how many more bytes the disk needs for a rotation, or 0.
+
+    Before it, an erasure will free at least `freed` bytes of pages, and add at most `added`.
+    """
+    home, left = store.path.parent, store.used_bytes() - freed
+    on_disk = sum(each.stat().st_size for each in home.glob(f"{store.path.name}*"))
+    afterwards = left if store.can_shrink() else store.pragma("page_count") * PAGE + added
+    room = free_bytes(home) + reserve.size(store.path) + on_disk - afterwards
+    return max(left + SPARE_BYTES + _LOG_BYTES - room, 0)
 
 
 def is_due(log: AuditLog) -> bool:

@@ -201,6 +201,17 @@ _VERSION_4 = (
     "CREATE INDEX further_images_by_image ON further_images (image)",
 )
 
+_VERSION_6 = (
+    # They hold only aggregates, so an erasure leaves them. A `document` states its own format.
+    """CREATE TABLE run_summaries (
+        run TEXT PRIMARY KEY REFERENCES runs, document TEXT NOT NULL
+    ) STRICT""",
+    # The ids that an erasure has yet to delete. It is empty unless one is under way.
+    """CREATE TABLE erasing (
+        list TEXT NOT NULL, id ANY NOT NULL, PRIMARY KEY (list, id)
+    ) STRICT, WITHOUT ROWID""",
+)
+
 
 def versions() -> set[str]:
     """Return the names of the migrations that this release knows."""
@@ -236,3 +247,9 @@ def _reports_and_labels(db: Database) -> None:
     for part in (schema_reports, schema_labels, schema_pages, schema_pulls):
         for statement in part.STATEMENTS:
             db.execute(statement)
+
+
+@migrations(name="6")
+def _monitoring_and_erasure_in_steps(db: Database) -> None:
+    for statement in _VERSION_6:
+        db.execute(statement)

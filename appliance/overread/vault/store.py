@@ -18,9 +18,10 @@ from overread.vault.accessions import Accessions
 from overread.vault.audit_log import AuditLog
 from overread.vault.cohorts import Cohorts
 from overread.vault.corrections import Corrections
-from overread.vault.database import Damaged, Encrypted, share
+from overread.vault.database import Encrypted, share
 from overread.vault.enrichments import Enrichments
 from overread.vault.erasure import Erasures
+from overread.vault.errors import Damaged
 from overread.vault.exchanges import Exchanges
 from overread.vault.keys import (
     RECOVERY,
@@ -31,6 +32,7 @@ from overread.vault.keys import (
     wrong_secret,
 )
 from overread.vault.label_corrections import LabelCorrections
+from overread.vault.monitoring import MonitoringStore
 from overread.vault.pair_store import PairStore
 from overread.vault.pulls import Pulls
 from overread.vault.reviews import Reviews
@@ -51,11 +53,6 @@ class Vault:
     def __init__(self, path: Path, slot: Unlocked, *, draft: bool = False) -> None:
         self.user = slot.name
         self.database = Encrypted(path, slot.data_key, draft=draft)
-        try:
-            self.database.migrate()
-        except BaseException:
-            self.close()
-            raise
         self.log = AuditLog(self.database, slot)
         self.users = Users(self.database, self.log)
         self.cohorts = Cohorts(self.database, self.log)
@@ -70,7 +67,14 @@ class Vault:
         self.evidence = TrialQueries(self.database)
         self.reviews = Reviews(self.database, self.log)
         self.corrections = Corrections(self.database)
+        self.monitoring = MonitoringStore(self.database)
         self.erasures = Erasures(self.database, self.log)
+        try:
+            self.database.migrate()
+            self.erasures.finish()
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def roles(self) -> tuple[str, ...]:

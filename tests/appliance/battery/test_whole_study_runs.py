@@ -12,6 +12,7 @@ from overread.core.plan import Plan
 from overread.core.profile import Profile, VolumeRecipe
 from overread.services.cohorts.ingest import ingest
 from overread.services.selftest import audit_control
+from overread.vault.erasure_scope import Scope
 from support import Scripted, figure, rescore, run_audit
 from whole_studies import WHOLE, write_export
 
@@ -71,7 +72,7 @@ def test_erasing_a_patient_erases_their_indication_from_the_requests_that_borrow
     # Each indication is in its own study's plain request, and in the other patient's misled one.
     assert (stored("Cough"), stored("Fever")) == (2, 2)
     [lender] = (item.case for item in vault.cohorts.load("chest").items if item.gold == "yes")
-    vault.erasures.erase([lender.patient], None)
+    vault.erasures.erase(Scope([lender.patient]))
     assert (stored("Cough"), stored("Fever")) == (0, 0 if was_cut_off else 1)
 
 

@@ -9,6 +9,7 @@ from overread.analysis.cohort_cautions import cautions_about
 from overread.core.plan import Plan
 from overread.ingest import patients as grouping
 from overread.ingest.images.people import is_placeholder, patient_in_path
+from overread.services.admin import erasing
 from overread.services.admin.erasing import find_patients
 from support import DATA
 
@@ -146,7 +147,7 @@ def test_erasure_reaches_all_of_a_shared_id_or_one_person_by_a_study(site):
     def erase(ids=None, accession=None, dry_run=True):
         keys = {"The study": ("accession", accession)} if accession else {}
         patients = find_patients(site.vault, ids or {}, keys)
-        return site.vault.erasures.erase(patients, None, dry_run=dry_run).cohorts
+        return erasing.erase(site.vault, patients=patients, dry_run=dry_run).cohorts
 
     assert erase({"The ID": "7"}) == {"chest": 3, "ann": 1, "bob": 1}
     assert erase(accession="A1") == erase(accession="A5") == {"chest": 1, "bob": 1}
@@ -157,8 +158,8 @@ def test_erasure_reaches_all_of_a_shared_id_or_one_person_by_a_study(site):
 def erased(site, *, patient=None, accession=None):
     ids = {"The ID": patient} if patient else {}
     keys = {"The study": ("accession", accession)} if accession else {}
-    return site.vault.erasures.erase(
-        find_patients(site.vault, ids, keys), None, dry_run=True
+    return erasing.erase(
+        site.vault, patients=find_patients(site.vault, ids, keys), dry_run=True
     ).cohorts
 
 

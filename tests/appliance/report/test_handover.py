@@ -22,6 +22,7 @@ from overread.services.reports.case_export import write_cases
 from overread.services.reports.exports import write_card
 from overread.services.review import sampling
 from overread.vault import store
+from overread.vault.erasure_scope import Scope
 from overread.vault.roles import Refused
 from rivals import build_rivals_ward, erring
 from support import PASSPHRASE, Scripted, faithful, figure, plain_judge, run_audit
@@ -154,7 +155,7 @@ def test_it_takes_the_role_and_leaves_out_an_erased_patient(ward, folders, tmp_p
     assert not list(tmp_path.glob("*cases.csv*"))
 
     gone = ward.cohorts.load("chest").cases[0].patient
-    ward.erasures.erase([gone], None)
+    ward.erasures.erase(Scope([gone]))
     written = write_cases(ward, None, out)
     assert (written.patients, gone in out.read_text()) == (94, False)
     assert "Erased patients are left out" in written.warnings[0]

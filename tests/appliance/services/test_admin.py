@@ -19,6 +19,7 @@ from overread.services.reports import signatures
 from overread.services.reports.signatures import Signing
 from overread.services.review import grading, offline, overrides
 from overread.vault import database, keys, store
+from overread.vault.errors import Damaged
 from overread.vault.roles import Refused
 from support import PASSPHRASE, Scripted, plain_judge, rescore, resume, run_audit
 
@@ -55,7 +56,7 @@ def test_rotation_keeps_every_row_and_secret_and_shuts_out_old_keys(folders, stu
 
     assert "rotate" not in str(maintenance.check(vault).due)
     assert store.key_ring(folders.home).users == ["ada", "bo"]
-    with pytest.raises(database.Damaged):
+    with pytest.raises(Damaged):
         store.Vault(folders.home / "vault.db", stolen)
     bo = store.unlock(folders.home, "bo", OTHER)
     assert (dump(bo), bo.pseudonym("patient", "1")) == (before, pseudonym)
@@ -182,7 +183,7 @@ def test_a_damaged_vault_makes_a_whole_backup_or_none(chest, vault, folders, tmp
         flip(path, place)
         try:
             maintenance.back_up(vault, tmp_path / "backup")
-        except database.Damaged:
+        except Damaged:
             refused += 1
         else:
             copy = database.Encrypted(tmp_path / "backup/vault.db", vault.database.data_key)

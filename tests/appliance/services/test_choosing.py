@@ -22,6 +22,7 @@ from overread.services.cohorts.choosing import ChoiceOptions, choose, forget
 from overread.services.folders import Folders
 from overread.services.review import sampling, studies
 from overread.vault import keys, store
+from overread.vault.erasure_scope import Scope
 from reported_wards import grade_of, truth_of
 from simulate_sampling import DESIGNS, simulate
 from support import PASSPHRASE, audited, figure, pages, rescore
@@ -300,9 +301,9 @@ def test_erasure_reaches_the_list(enriched, built):
 
     vault.accessions.forget()
     assert len(vault.enrichments.cases("chest")) == len(numbers), "it needs no number in the clear"
-    vault.erasures.erase([vault.pseudonym("patient", f"P{numbers[0]}")], None)
+    vault.erasures.erase(Scope([vault.pseudonym("patient", f"P{numbers[0]}")]))
     assert rows() == len(numbers) - 1
-    vault.erasures.erase((), "chest")
+    vault.erasures.erase(Scope(cohort="chest"))
     assert (rows(), vault.enrichments.get("chest")) == (0, None)
 
 

@@ -16,6 +16,7 @@ from overread.services.admin import maintenance
 from overread.services.admin.users import fingerprint
 from overread.services.audit.viewing import view_results
 from overread.vault import database, store
+from overread.vault.errors import Damaged
 from support import PASSPHRASE, without_network
 
 KILLS = 4
@@ -158,9 +159,9 @@ def test_a_killed_erasure_is_finished_or_says_what_is_left(audited):
     for home in stopped(faults.erase, audited):
         with unlocked(home) as vault:
             found = maintenance.check(vault)
-            assert vault.cohorts.names() == []
-            states.add((bool(found.rotated), any("cut off" in line for line in found.due)))
-    assert states == {(False, True), (True, False)}
+            is_due = any("cut off" in line for line in found.due)
+            states.add((len(vault.cohorts.names()), bool(found.rotated), is_due))
+    assert states == {(1, False, False), (0, False, True), (0, True, False)}
 
 
 @pytest.mark.parametrize("work", [faults.create, faults.restore])
@@ -175,7 +176,7 @@ def test_a_killed_init_or_restore_leaves_no_vault_and_can_be_repeated(empty, tmp
         work(None, home, *arguments)
         with unlocked(home) as vault:
             maintenance.check(vault)
-        assert sorted(path.name for path in home.iterdir()) == ["keys.json", "vault.db"]
+        assert sorted(path.name for path in home.iterdir()) == ["keys.json", "reserve", "vault.db"]
 
 
 @pytest.mark.slow
@@ -206,7 +207,7 @@ def test_a_bit_flipped_anywhere_is_found_and_never_gives_other_figures(audited):
         content = bytearray(whole)
         content[places.randrange(len(content))] ^= 1 << places.randrange(8)
         ((home := copy(audited, f"flipped-{number}")) / "vault.db").write_bytes(content)
-        with pytest.raises(database.Damaged), unlocked(home) as vault:  # noqa: PT012
+        with pytest.raises(Damaged), unlocked(home) as vault:  # noqa: PT012
             assert view_results(vault, None).figures == figures
             maintenance.check(vault)
 
@@ -222,7 +223,7 @@ def test_a_flipped_bit_at_the_end_of_a_long_row_is_found_as_the_row_is_read(tmp_
     path.write_bytes(content)
     with (
         closing(database.Encrypted(path, key, draft=True)) as opened,
-        pytest.raises(database.Damaged),
+        pytest.raises(Damaged),
     ):
         opened.row("SELECT text FROM long")
 

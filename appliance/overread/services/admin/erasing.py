@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from overread.core.disk import DiskError, megabytes
 from overread.core.errors import OverreadError, VaultError, join_names
 from overread.core.instance import Instance
 from overread.ingest.images.header import KeyKind
 from overread.ingest.patients import images_of_patient
 from overread.ingest.sheets.joining import Index, accession_key
 from overread.services.review.corrections import review_state_of
-from overread.vault import rotation
-from overread.vault.erasure import ErasureCounts
+from overread.vault import reserve, rotation
+from overread.vault.erasure_scope import ErasureCounts, Scope
 from overread.vault.store import Vault
 
 
@@ -71,25 +72,46 @@ def erase(
     patients: Collection[str] = (),
     cohort: str | None = None,
     dry_run: bool = False,
+    rotate_later: bool = False,
 ) -> ErasureCounts:
-    """Erase a cohort, or else patients by their pseudonyms, and return what was erased.
-
-    The vault is then copied under a new key. So nothing stays in a free page or the write-ahead
-    log, and what stays in the disk's free blocks is under a key that is gone.
-    """
-    vault.require("erase.cohort" if cohort else "erase.patient")
+    """Erase a cohort, or else patients by their pseudonyms, and return what was erased."""
+    scope = Scope(patients, cohort)
+    vault.require(scope.action)
     if cohort and cohort not in (cohorts := vault.cohorts.names()):
+        left = " An erasure's last step is left: run `overread vault rotate`."
         raise VaultError(
-            f"There is no cohort named {cohort}.", remedy=f"Cohorts here: {join_names(cohorts)}."
+            f"There is no cohort named {cohort}.",
+            remedy=f"Cohorts here: {join_names(cohorts)}."
+            + (left if vault.erasures.awaits_rotation() else ""),
         )
+    # An ingest that has filled the disk must be undone, whatever room the other cohorts take.
+    is_unfinished = bool(cohort and vault.cohorts.ingesting(cohort))
+    return erase_scope(vault, scope, dry_run=dry_run, rotate_later=rotate_later or is_unfinished)
+
+
+def erase_scope(vault: Vault, scope: Scope, *, dry_run: bool, rotate_later: bool) -> ErasureCounts:
+    """Erase, and copy the vault under a new key. With no room for that copy, erase nothing.
+
+    After the copy nothing stays in a free page or the write-ahead log, and what stays in the disk's
+    free blocks is under a key that is gone. With `rotate_later`, a copy with no room is left due.
+    """
     if dry_run:
-        return vault.erasures.erase(patients, cohort, dry_run=True)
-    with vault.database.alone():
-        rotation.check_room(vault.database)
-        # Correcting a run's figures by its grades needs its trials, so do it before they go.
-        for run in vault.erasures.erase(patients, cohort, dry_run=True).runs:
+        return vault.erasures.preview(scope)
+    home = vault.database.path.parent
+    with vault.database.alone(), reserve.spent(vault.database.path):
+        # What is worked out from a run's trials must be stored before they go.
+        for run in vault.erasures.preview(scope).runs:
             review_state_of(vault, vault.runs.get(run))
-        gone = vault.erasures.erase(patients, cohort)
+        if not rotate_later and (lacking := vault.erasures.preview(scope).room_lacking):
+            raise DiskError(
+                f"The disk lacks {megabytes(lacking)} to copy what would be left of the vault "
+                "under a new key. Nothing was erased.",
+                remedy=f"Make that room on the disk that holds {home}. Or add --rotate-later, "
+                "which erases now and leaves the key for `overread vault rotate`.",
+            )
+        gone = vault.erasures.erase(scope)
+        if rotate_later and (lacking := rotation.shortfall(vault.database)):
+            return gone.replace(room_lacking=lacking)
         try:
             vault.rotate()
         except (OverreadError, OSError) as error:

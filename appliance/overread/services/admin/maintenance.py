@@ -40,8 +40,11 @@ def check(vault: Vault) -> VaultStatus:
         due.append("There is no backup yet. Run `overread vault backup`.")
     elif vault.log.happened(*erasure.ACTIONS, since="vault.backup"):
         due.append("Every backup still holds what was last erased. Make one, and destroy the rest.")
-    if vault.log.happened(*erasure.ACTIONS, since="keys.rotate"):
-        due.append("An erasure was cut off before its last step. Run `overread vault rotate`.")
+    if vault.erasures.awaits_rotation():
+        due.append(
+            "An erasure was cut off, or lacked room, before its last step. "
+            "Run `overread vault rotate`."
+        )
     elif rotation.is_due(vault.log):
         due.append("A withdrawn secret still fits the data key. Run `overread vault rotate`.")
     if _has_unwanted_numbers(vault):

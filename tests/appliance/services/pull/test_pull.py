@@ -17,6 +17,7 @@ from overread.report.cautions import on_page_1
 from overread.services.cohorts.listen import ReceiverSession
 from overread.services.pull.pulling import prepare
 from overread.services.pull.spec import MoveSpec, PullSpec
+from overread.vault.erasure_scope import Scope
 from pacs_studies import encoded, film, listed, pull
 from ray_cluster import credentials
 from scripted_pacs import dimse_archive, web_archive
@@ -68,7 +69,7 @@ def test_a_run_and_its_report_caution_until_every_study_is_whole(folders, vault,
         results = run_audit(vault, Scripted(lambda _: "Yes"), probes=["factuality"])
         assert any("only in part: under 11." in each for each in results.cautions)
         assert any("only in part: under 11." in e.fact for e in on_page_1(results, [], True))
-        vault.erasures.erase([vault.pseudonym("patient", "P3")], None)
+        vault.erasures.erase(Scope([vault.pseudonym("patient", "P3")]))
         assert vault.pulls.partial_studies("chest") == 1
         pull(folders, vault, shelf.source, "A1", "A2")
     assert vault.pulls.partial_studies("chest") == 0
@@ -168,11 +169,11 @@ def test_a_damaged_object_is_listed_and_asked_for_again(folders, vault):
 def test_erasure_and_again_make_a_study_be_fetched_anew(folders, vault):
     with web_archive([film("A1", "P1"), film("A2", "P2")]) as shelf:
         pull(folders, vault, shelf.source, "A1", "A2")
-        vault.erasures.erase([vault.pseudonym("patient", "P1")], None)
+        vault.erasures.erase(Scope([vault.pseudonym("patient", "P1")]))
         pull(folders, vault, shelf.source, "A1", "A2")
         pull(folders, vault, shelf.source, "A2", again=True)
     assert shelf.retrieved == ["A1", "A2", "A1", "A2"]
-    vault.erasures.erase([], "chest")
+    vault.erasures.erase(Scope(cohort="chest"))
     assert vault.pulls.done("chest") == set()
 
 
