@@ -37,7 +37,9 @@ def live(scratch: Path, studies: int, size: str, probes: str) -> None:
     measure(scratch, [*OVERREAD, "init"])
     step("preview", *OVERREAD, "preview", export / "0.dcm", "--out", scratch / "preview.png")
     labels = ("--labels", export / "labels.csv")
-    assert step("ingest", *OVERREAD, "ingest", export, "--cohort", "c", *labels)["images"] == studies
+    assert (
+        step("ingest", *OVERREAD, "ingest", export, "--cohort", "c", *labels)["images"] == studies
+    )
     shutil.rmtree(export)
     stored = sum(each.stat().st_size for each in (scratch / "site").glob("*") if each.is_file())
     print(f"  the vault takes {stored / 1e6 / studies:.2f} MB a study", flush=True)

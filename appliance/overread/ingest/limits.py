@@ -1,5 +1,7 @@
 """These limits refuse implausibly large input. Each is checked before the memory is spent."""
 
+from overread.core.errors import LabelError
+
 MIB = 1 << 20
 
 PIXELS = 100_000_000
@@ -20,6 +22,23 @@ REPORT_BYTES = 32 * MIB
 """The limit of one report's message, line or file, which may hold a PDF."""
 JSON_NESTS = 2_000_000
 
+PROMPT_TEXT = 2_000
+"""The most characters in a question, a paraphrase, an option or an indication."""
+ANSWER_TEXT = 20_000
+"""Likewise in a reference answer, which can be a whole report. The judge reads no more."""
+NAME_TEXT = 200
+"""Likewise in the name of a finding, a category or a group."""
+PARAPHRASES = 20
+
 
 def is_bomb(packed: int, expanded: int) -> bool:
     return expanded > max(SMALL_BYTES, EXPANSION * packed)
+
+
+def require_short(text: str, longest: int, what: str) -> None:
+    """Refuse text that is too long for a prompt. `what` says where it is, and never quotes it."""
+    if len(text) > longest:
+        raise LabelError(
+            f"{what} has {len(text):,} characters, and the limit is {longest:,}.",
+            remedy="Shorten it, or remove it.",
+        )

@@ -1,16 +1,16 @@
 """This module reads a question set: a site's own, as a table or JSON, or a published one."""
 
 import codecs
-import json
 import re
 import string
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import JsonValue
 
 from overread.core.cohort import YES_NO, Case, Item
+from overread.core.documents import parse_json
 from overread.core.errors import LabelError, join_names
 from overread.core.hashing import digest
 from overread.ingest import limits
@@ -136,8 +136,8 @@ def _read_rows(path: Path, encoding: str | None) -> list[QuestionRow]:
     if text.count("{") + text.count("[") > limits.JSON_NESTS:
         raise _unreadable(f"is past the limit of {limits.JSON_NESTS:,} objects and lists")
     try:
-        whole = json.loads(text)
-    except (ValueError, RecursionError):
+        whole = parse_json(text, "The question set")
+    except ValueError:
         rows = dict(_json_lines(text))
     else:
         is_keyed = isinstance(whole, dict) and all(isinstance(v, dict) for v in whole.values())
@@ -157,8 +157,8 @@ def _json_lines(text: str) -> Iterator[tuple[int, JsonValue]]:
     for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1):
         try:
             if line.strip():
-                yield number, json.loads(line)
-        except (ValueError, RecursionError):
+                yield number, parse_json(line, f"Line {number} of the question set")
+        except ValueError:
             raise _unreadable(f"is neither JSON nor, at line {number}, JSON Lines") from None
 
 
@@ -192,10 +192,13 @@ def _parse_question(record: QuestionRow) -> Question:
         raise _Unscorable(
             f"it has no {'answer' if question and about.keys else 'question or image'}"
         )
+    _require_short("question", [question], limits.PROMPT_TEXT)
+    _require_short("answer", [answer], limits.ANSWER_TEXT)
+    _require_short("group", about.groups.values(), limits.NAME_TEXT)
 
-    texts = _parse_options(
-        fields.get("options") or fields.get("choices") or _series(fields, "option[a-h]")
-    )
+    offered = fields.get("options") or fields.get("choices") or _series(fields, "option[a-h]")
+    texts = _parse_options(offered)
+    _require_short("option", texts, limits.PROMPT_TEXT)
     options = tuple(LETTERS[: len(texts)])
     says_yes_or_no = not texts and answer.casefold().rstrip(".") in YES_NO
     lettered = _LETTERED.match(_text(fields.get("options")))
@@ -207,6 +210,11 @@ def _parse_question(record: QuestionRow) -> Question:
         options, texts = YES_NO, ()
     abnormal = _text(fields.get("abnormal"))
     paraphrases = _entries(fields.get("paraphrases") or _series(fields, r"paraphrase\d*"))
+    if len(paraphrases) > limits.PARAPHRASES:
+        raise _Unscorable(f"it has over {limits.PARAPHRASES} paraphrases")
+    categories = _entries(fields.get("categories") or fields.get("category"))
+    _require_short("paraphrase", paraphrases, limits.PROMPT_TEXT)
+    _require_short("category", categories, limits.NAME_TEXT)
     return Question(
         about,
         question,
@@ -216,8 +224,13 @@ def _parse_question(record: QuestionRow) -> Question:
         texts,
         _match_option(abnormal, options, texts, "abnormal option") if abnormal and options else "",
         _text(fields.get("pair")) and digest([question, texts, _text(fields.get("pair"))])[:16],
-        _entries(fields.get("categories") or fields.get("category")),
+        categories,
     )
+
+
+def _require_short(what: str, texts: Iterable[str], longest: int) -> None:
+    if (length := max(map(len, texts), default=0)) > longest:
+        raise _Unscorable(f"its {what} has {length:,} characters, and the limit is {longest:,}")
 
 
 def _about(record: QuestionRow) -> LabelRow:
@@ -251,6 +264,8 @@ def _entries(value: object) -> tuple[str, ...]:
 def _parse_options(value: object) -> tuple[str, ...]:
     """Parse options from a list, `a|b`, `{"A": "a"}` or `A:a, B:b`. An option can hold commas."""
     letters: Sequence[str] = ()
+    if isinstance(value, str):
+        _require_short("list of options", [value], (len(LETTERS) + 1) * limits.PROMPT_TEXT)
     if isinstance(value, dict):
         letters, value = [letter.upper() for letter in value], list(value.values())
     elif isinstance(value, str) and _LETTERED.match(value):

@@ -1,12 +1,12 @@
 """Reads a TOML file in which a site adjusts the judge."""
 
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from overread.core.documents import parse_toml
 from overread.core.errors import ModelError
 
 LARGEST = 2**18
@@ -23,7 +23,7 @@ def read_site_file(
             return None
         if path.stat().st_size > LARGEST:
             raise ValueError(f"it is over {LARGEST >> 10} KiB")
-        return parse(tomllib.loads(path.read_text("utf-8-sig")))
+        return parse(parse_toml(path.read_text("utf-8-sig"), str(path)))
     except ValidationError as error:
         first = error.errors()[0]
         why = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

@@ -19,6 +19,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from pydantic import Field
 
+from overread.core.documents import parse_json
 from overread.core.errors import OverreadError, VaultError
 from overread.core.files import atomic_file
 from overread.core.names import checked_name
@@ -177,8 +178,8 @@ def import_grades(vault: Vault, path: Path) -> Imported:
 
 
 def _decrypt_grades(vault: Vault, path: Path) -> tuple[OfflinePage, list[PageAnswer]]:
-    with suppress(ValueError, InvalidTag, RecursionError), path.open("rb") as stream:
-        match json.loads(stream.read(_MOST_GRADES_BYTES)):
+    with suppress(ValueError, InvalidTag), path.open("rb") as stream:
+        match parse_json(stream.read(_MOST_GRADES_BYTES), str(path)):
             case {"format": int(stated)} if stated > FORMAT:
                 raise OverreadError(
                     "These grades are from a newer overread's page.",
@@ -192,7 +193,7 @@ def _decrypt_grades(vault: Vault, path: Path) -> tuple[OfflinePage, list[PageAns
                     )
                 sealed, bound = base64.b64decode(text), f"{name} grades".encode()
                 content = AESGCM(page.key).decrypt(sealed[:_NONCE], sealed[_NONCE:], bound)
-                return page, _answers(json.loads(content))
+                return page, _answers(parse_json(content, str(path)))
     raise OverreadError(
         f"{path} is not a grades file, or is damaged. Nothing was imported.",
         remedy="Give the file that the review page's Save grades button wrote.",

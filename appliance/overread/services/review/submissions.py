@@ -1,10 +1,10 @@
 """Exchanges JSON with a site's own grading tool: blinded items go out, and grades come back."""
 
-import json
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from overread.analysis.transcript import transcript
+from overread.core.documents import parse_json
 from overread.core.errors import OverreadError, VaultError
 from overread.core.names import checked_name
 from overread.core.records import Record
@@ -102,8 +102,8 @@ def _read(path: Path) -> dict[int, object]:
     if len(content) > _LARGEST:
         raise OverreadError(f"{path} is over 8 MB.", remedy="Check that it is the right file.")
     try:
-        pairs = json.loads(content, object_pairs_hook=tuple)
-    except (ValueError, RecursionError):
+        pairs = parse_json(content, str(path), object_pairs_hook=tuple)
+    except ValueError:
         raise OverreadError(f"{path} is not JSON. Nothing was stored.", remedy=_SHAPE) from None
     if not isinstance(pairs, tuple):
         raise OverreadError(f"{path} is not a JSON object. Nothing was stored.", remedy=_SHAPE)
