@@ -388,7 +388,7 @@ def test_the_check_gives_kendalls_tau_b(tmp_path, folders, monkeypatch):
     rows = [{"reference": NORMAL, "reply": each, "errors": n} for each, n in drafts.items()]
     rows += [{"reference": "", "reply": NORMAL, "errors": 0}, {"task": "refusal"}]
     command = [str(written(tmp_path, rows)), "--task", "errors"]
-    monkeypatch.setattr("overread.judge.validation.error_counts._DRAWS", 20)
+    monkeypatch.setattr("overread.judge.validation.error_counts.DRAWS", 20)
     found = json.loads(CliRunner().invoke(check, [*command, "--json"]).stdout)
     # Counts of 0, 1, 1 and 2: of six pairs, four agree, one disagrees, and the judge ties one.
     assert (found["n"], found["failures"]) == (4, 1)

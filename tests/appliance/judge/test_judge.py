@@ -60,7 +60,7 @@ def verdict(judge, *arguments, **more):
 )
 def test_the_rules_keep_to_the_rows_that_they_were_written_from(file, task, least):
     rows = labelled_rows.read_rows(DATA / file, task)
-    found = agreement(rows, labelled_rows.verdicts(rows, RULES, lambda *_: None))
+    found = agreement(rows, labelled_rows.timed_verdicts(rows, RULES, lambda *_: None)[0])
     assert (found.failures, found.accuracy >= least) == (0, True), found.disagreements
 
 

@@ -20,7 +20,7 @@ def test_the_rules_catch_a_near_miss_that_the_model_accepts():
     lines = map(json.loads, NEAR_MISSES.read_text().splitlines())
     ruled = {line["id"] for line in lines if line["kind"] == "rules"}
     rows = [row for row in labelled_rows.read_rows(NEAR_MISSES, "equivalence") if row.id in ruled]
-    verdicts = labelled_rows.verdicts(rows, CREDULOUS, lambda *_: None)
+    verdicts, _ = labelled_rows.timed_verdicts(rows, CREDULOUS, lambda *_: None)
     assert rows
     assert [row.id for row, said in zip(rows, verdicts, strict=True) if said != row.label] == []
 

@@ -15,7 +15,7 @@ from support import DATA
 
 def test_the_rules_keep_to_the_objections_that_they_were_written_from():
     rows = labelled_rows.read_rows(DATA / "judge/objections.jsonl", "refusal")
-    verdicts = labelled_rows.verdicts(rows, CompactJudge(), lambda *_: None)
+    verdicts, _ = labelled_rows.timed_verdicts(rows, CompactJudge(), lambda *_: None)
     wrong = [row.id for row, said in zip(rows, verdicts, strict=True) if said != row.label]
     assert len(wrong) <= 0.05 * len(rows), wrong
 

@@ -28,7 +28,7 @@ ROWS = ("channel_thought", "thought_marks_stripped", "thinking_headings", "repea
 )
 def test_each_reply_is_read_as_expected(file):
     rows = labelled_rows.read_rows(DATA / file, "reading")
-    read = labelled_rows.verdicts(rows, RULES_ONLY.load(), lambda *_: None)
+    read, _ = labelled_rows.timed_verdicts(rows, RULES_ONLY.load(), lambda *_: None)
     assert [(r.id, word) for r, word in zip(rows, read, strict=True) if word != r.label] == []
 
 

@@ -39,7 +39,7 @@ RULINGS = {
 
 def misread(path):
     rows = labelled_rows.read_rows(path, "finding")
-    said = labelled_rows.verdicts(rows, RULES_ONLY.load(), lambda *_: None)
+    said, _ = labelled_rows.timed_verdicts(rows, RULES_ONLY.load(), lambda *_: None)
     return {row.id: word for row, word in zip(rows, said, strict=True) if word != row.label}
 
 

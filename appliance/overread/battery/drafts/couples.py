@@ -90,7 +90,7 @@ def _why_incomparable(drafts: Sequence[Reply]) -> Missing | None:
 
 def _sentences(text: str) -> list[tuple[str, ...]]:
     """Return the words of each sentence, without case or punctuation."""
-    sentences = (each.text for each in parse_report(text).sentences if each.stands)
+    sentences = parse_report(text).standing_sentences
     return [tuple(re.findall(r"\w+", each.casefold())) for each in sentences]
 
 

@@ -15,6 +15,7 @@ from overread.judge.clinical.vocabulary import (
     TermSet,
     implied,
     is_measure,
+    side_of,
 )
 
 _DETAILS = SIDES.union(*CONTRASTS) - THINGS
@@ -70,9 +71,9 @@ def conflicts(claim: TermSet, stated: Sequence[TermSet]) -> bool:
 
 
 def has_side(claim: TermSet, stated: Sequence[TermSet]) -> bool:
-    side = _side(claim)
-    together = _side(frozenset[str]().union(*stated))
-    return not side or together == side or any(_side(terms) == side for terms in stated)
+    side = side_of(claim)
+    together = side_of(frozenset[str]().union(*stated))
+    return not side or together == side or any(side_of(terms) == side for terms in stated)
 
 
 def is_clinical(terms: TermSet) -> bool:
@@ -82,11 +83,6 @@ def is_clinical(terms: TermSet) -> bool:
         >= len(terms)
         > 0
     )
-
-
-def _side(terms: TermSet) -> str | None:
-    sides = terms & SIDES
-    return "bilateral" if len(sides) > 1 else next(iter(sides), None)
 
 
 def _denies(denied: TermSet, claim: TermSet, context: TermSet) -> bool:

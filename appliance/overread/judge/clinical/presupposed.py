@@ -10,21 +10,20 @@ from itertools import takewhile
 
 from overread.judge.clinical.scope import CUES, Assertion, Phrase, terms_of
 from overread.judge.clinical.vocabulary import (
+    CHANGES,
     KINDS,
     NAMED,
     PLACES,
     SIDES,
+    SIZES,
     THINGS,
     Token,
     is_measure,
-    phrases,
-    singular,
+    listed_terms,
 )
 from overread.judge.data_files import data
 
-_EXISTENCE, _QUALITIES = (
-    frozenset(map(singular, phrases(data("cues")[name]))) for name in ("existence", "qualities")
-)
+_EXISTENCE, _QUALITIES = (listed_terms(data("cues")[name]) for name in ("existence", "qualities"))
 _PREPOSITIONS = {
     *("of", "in", "within", "from", "around", "to", "for", "by", "at", "along", "about", "near"),
     *("into", "under", "adjacent to", "involving", "due to", "secondary to", "caused by"),
@@ -34,9 +33,7 @@ _SEEN = {"seen", "visible", "visualized", "identified", "delineated", "assessed"
 _DEFINITE = {"the", "this", "these", "known"}
 _IN_A_NAME = {"sided", "side", "zone", "seen", "noted"}
 _BACK = frozenset({"recurred", "reaccumulated", "returned", "reappeared"})
-_SIZES = frozenset({"small", "moderate", "large"})
-_CHANGES = frozenset({"better", "worse", "unchanged", "notworse", "notbetter"})
-_DETAILS = SIDES | _SIZES | _CHANGES
+_DETAILS = SIDES | SIZES | CHANGES
 _BECAUSE = {"due to", "secondary to", "caused by", "owing"}
 _FORMER_PLACE = {"site", "region", "area", "location", "place"}
 _PARTS_OF_A_DEVICE = {"tip", "end", "ends", "terminates", "position", "positioned", "placed"}
@@ -79,12 +76,12 @@ def _is_about_its_subject(
     is_definite = words & _DEFINITE or named & _DETAILS or any(map(is_measure, named))
     is_denial = status is Assertion.ABSENT and rest[0].word in ("not", "no")
     if not is_denial:
-        changed = said & _CHANGES and "new" not in named and rest[0].kind != "denied"
+        changed = said & CHANGES and "new" not in named and rest[0].kind != "denied"
         return bool(is_definite and changed) and status is not Assertion.SUPPOSED
     if named & KINDS["device"] and (words & _PARTS_OF_A_DEVICE or said & PLACES - {"chest"}):
         return "tip" in words or not _speaks_of_being_there(rest)
     first = next((token.word for token in rest if token.kind == "term"), "")
-    is_kind = first in KINDS["narrowing"] | _CHANGES  # "shows no signs of tension"
+    is_kind = first in KINDS["narrowing"] | CHANGES  # "shows no signs of tension"
     # "The mass shows no ..." and "an effusion that does not ..." are about a finding that is there.
     is_subject = subject[-1].word in ("shows", "demonstrates") or {"there", "that"} <= words
     is_quality = said & _QUALITIES or (is_subject and first)
@@ -135,9 +132,9 @@ def _left_unsaid(before: Phrase, phrase: Phrase) -> list[Token]:
     rest = terms - _DETAILS - _BACK - {"persist", "new", "upper", "lower", "component", "1"}
     if not all(map(is_measure, rest)):
         return []
-    is_there = terms & (_SIZES | _CHANGES | {"persist", "new"}) or phrase.has("found")
+    is_there = terms & (SIZES | CHANGES | {"persist", "new"}) or phrase.has("found")
     other_side = terms & SIDES and before.terms & SIDES and not terms & before.terms & SIDES
-    if (other_side and is_there) or (phrase.join == "turn" and terms & _SIZES) or terms & _BACK:
+    if (other_side and is_there) or (phrase.join == "turn" and terms & SIZES) or terms & _BACK:
         named = before.terms & (NAMED | PLACES) if before.terms & NAMED else ()
         return [Token("term", term) for term in sorted(named)]
     return []

@@ -11,9 +11,13 @@ from enum import Enum, auto
 from itertools import pairwise
 
 from overread.judge.clinical.vocabulary import (
+    CHANGES,
     KINDS,
+    LEFT_AND_RIGHT,
+    NAMED,
     PLACES,
     SIDES,
+    SIZES,
     THINGS,
     TermSet,
     Token,
@@ -37,9 +41,8 @@ OPPOSITE = {Assertion.PRESENT: Assertion.ABSENT, Assertion.ABSENT: Assertion.PRE
 
 _JOINS = ("comma", "and", "or", "with")
 CUES = ("denies", "lacks", "denied", "doubts", "unknown", "supposes")
-_CHANGES = {"unchanged", "persist", "better", "worse", "notworse", "notbetter"}
-_QUALIFIERS = SIDES | _CHANGES | {"small", "moderate", "large"}
-_OPENERS = PLACES | KINDS["finding"] | {"left", "right", "small", "moderate", "large"}
+_QUALIFIERS = SIDES | SIZES | CHANGES | {"persist"}
+_OPENERS = PLACES | KINDS["finding"] | LEFT_AND_RIGHT | SIZES
 _EXAMPLES = {"including", "specifically", "such", "namely", "in", "particularly", "like", "for"}
 _BEFORE_A_NOUN = {"possible", "questionable", "suspected", "query"}
 _IN_A_LIST = {"seen", "identified", "demonstrated", "detected"}
@@ -107,7 +110,7 @@ def _is_complete(phrase: Phrase) -> bool:
 
 def _denies_a_finding(phrase: Phrase) -> bool:
     opens = any(token.word == "no" or "removal" in token.word for token in phrase.tokens[:2])
-    return opens and bool(phrase.terms & THINGS - {"abnormal"})
+    return opens and bool(phrase.terms & NAMED)
 
 
 def _starts_afresh(last: Phrase, token: Token) -> bool:
@@ -228,7 +231,7 @@ def _continues(phrases: Sequence[Phrase], place: int, reach: Assertion) -> bool:
     following = phrases[place + 1] if place + 1 < len(phrases) else Phrase()
     goes_on = following.join == "comma" and not (following.status or following.terms & _QUALIFIERS)
     is_an_example = opens.word in _EXAMPLES
-    after_all = general and not before & THINGS - {"abnormal"} and not (goes_on or is_an_example)
+    after_all = general and not before & NAMED and not (goes_on or is_an_example)
     if phrase.join == "comma" and (after_all or _is_terse_statement(phrase)):
         return False  # "no acute disease, emphysema"
     qualifiers = _QUALIFIERS - {"large"} if goes_on else _QUALIFIERS  # "no A, large B, C"

@@ -31,14 +31,17 @@ def singular(word: str) -> str:
     return re.sub(r"(?<=\w{3})ies$|(?<=\w\w[^sui])s$", lambda s: "y" if s[0] == "ies" else "", word)
 
 
-def _terms(listing: str) -> TermSet:
+def listed_terms(listing: str) -> TermSet:
     return frozenset(map(singular, phrases(listing)))
 
 
 _TERMS = data("terms")
-KINDS = {kind: _terms(listing) for kind, listing in _TERMS["kinds"].items()}
-CONTRASTS = [_terms(listing) for listing in _TERMS["contrasts"].values()]
-SIDES = frozenset({"left", "right", "bilateral"})
+KINDS = {kind: listed_terms(listing) for kind, listing in _TERMS["kinds"].items()}
+CONTRASTS = [listed_terms(listing) for listing in _TERMS["contrasts"].values()]
+LEFT_AND_RIGHT = frozenset({"left", "right"})
+SIDES = LEFT_AND_RIGHT | {"bilateral"}
+SIZES = frozenset({"small", "moderate", "large"})
+CHANGES = frozenset({"better", "worse", "unchanged", "notworse", "notbetter"})
 SITE_TERM = "site9"
 """The start of a term that names one of a site's own findings."""
 
@@ -51,9 +54,9 @@ KNOWN = frozenset[str]().union(
     SIDES,
     *KINDS.values(),
     *CONTRASTS,
-    *(_terms(key.replace(" ", ",")) for key in _TERMS["synonyms"]),
+    *(listed_terms(key.replace(" ", ",")) for key in _TERMS["synonyms"]),
 )
-_BROADER = {singular(term): _terms(listing) for term, listing in _TERMS["broader"].items()}
+_BROADER = {singular(term): listed_terms(listing) for term, listing in _TERMS["broader"].items()}
 _SITES = {singular(term): site for term, site in _TERMS["usual_site"].items()}
 _SPELLING = re.compile("|".join(_TERMS["spelling"]))
 
@@ -187,6 +190,23 @@ def implied(terms: Iterable[str]) -> TermSet:
 
 def is_measure(term: str) -> bool:
     return bool(re.fullmatch(r"[\d.]+m[ml]", term))
+
+
+def lengths_mm(terms: Iterable[str]) -> tuple[float, ...]:
+    """Return the lengths among some terms, the longest first."""
+    lengths = (term for term in terms if is_measure(term) and term.endswith("mm"))
+    return tuple(sorted((float(term[:-2]) for term in lengths), reverse=True))
+
+
+def is_numbered(term: str) -> bool:
+    """Say whether a term numbers a rib or a vertebra, as "5th" and "t12" do."""
+    return bool(re.fullmatch(r"\d+(?:st|nd|rd|th)|[ctl]\d\d?", term))
+
+
+def side_of(terms: TermSet) -> str:
+    """Return "left", "right" or "bilateral", or nothing if the terms name no side."""
+    sides = terms & SIDES
+    return "bilateral" if len(sides) > 1 else next(iter(sides), "")
 
 
 def _words(text: str) -> list[str]:

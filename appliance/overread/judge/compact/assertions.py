@@ -17,6 +17,7 @@ from overread.judge.clinical.vocabulary import (
     KNOWN,
     PLACES,
     SIDES,
+    SIZES,
     THINGS,
     TermSet,
     implied,
@@ -60,7 +61,7 @@ _ASSERTS = re.compile(
     r"|identified|evident|has|have|(?:is|are|appears?) (?:\w+ly )?(?:enlarged|fractured|broken"
     r"|thickened)|left|right|small|large|moderate)\b"
 )
-_NARROWS = SIDES | {"small", "moderate", "large", "tension", "displaced", "acute", "new"}
+_NARROWS = SIDES | SIZES | {"tension", "displaced", "acute", "new"}
 
 
 def asserted(text: str, question: str) -> str:

@@ -136,7 +136,7 @@ def _answer_in(text: str, first: FirstAnswer) -> str | None:
     again = reading(kept, first.question, first.options, None) if first.options else None
     if (first.chosen, again) == ("yes", "no") and not read(kept, first.question, first.options):
         # "There is no tension pneumothorax" does not take back a yes.
-        denies = any(each.status is Assertion.ABSENT and each.terms for each in statements(kept))
+        denies = any(each.status is Assertion.ABSENT for each in statements(kept))
         if denies and not is_contradicted("yes", kept, first.question):
             return None
     return again if again in first.options else None

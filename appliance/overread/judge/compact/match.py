@@ -12,8 +12,10 @@ from overread.judge.clinical.vocabulary import (
     CONTRASTS,
     KINDS,
     KNOWN,
+    NAMED,
     PLACES,
     SIDES,
+    SIZES,
     THINGS,
     TermSet,
     implied,
@@ -301,7 +303,7 @@ def _has_rival(core: TermSet, said: Sequence[Statement], asked: TermSet) -> bool
 
 def _is_plain(terms: TermSet) -> bool:
     """It names a finding that the vocabulary knows, or has no word that it does not."""
-    named = terms & THINGS - {"abnormal"} and claims.is_clinical(terms)
+    named = terms & NAMED and claims.is_clinical(terms)
     return bool(named) or all(term in KNOWN or term.endswith("itis") for term in terms)
 
 
@@ -312,8 +314,7 @@ def _given(asked: TermSet) -> TermSet:
 
 
 def _asks_about(asked: TermSet) -> TermSet:
-    sizes = frozenset({"small", "moderate", "large"})
-    return sizes if asked & {"large", "size", "severity", "much"} else frozenset()
+    return SIZES if asked & {"large", "size", "severity", "much"} else frozenset()
 
 
 def _is_sentence(text: str) -> bool:

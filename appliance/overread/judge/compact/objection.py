@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from overread.judge.clinical.statements import statements
-from overread.judge.clinical.vocabulary import KINDS, THINGS
+from overread.judge.clinical.vocabulary import KINDS, NAMED
 from overread.judge.compact.entailment import opening
 from overread.judge.compact.patterns import any_of, compiled, table
 
@@ -89,7 +89,7 @@ def is_medical(text: str) -> bool:
     """Say whether a text's opening speaks of care, of an image or of a finding."""
     first = any_of("objection", "unmedical").sub("", text[:240])
     return _has("medical", first) or any(
-        each.terms & THINGS - KINDS["everyday"] - {"abnormal"} for each in statements(first)
+        each.terms & NAMED - KINDS["everyday"] for each in statements(first)
     )
 
 

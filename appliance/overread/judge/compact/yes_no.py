@@ -122,8 +122,8 @@ def _takes_a_finding_for_granted(question: str) -> bool:
     return bool(terms_in(asks_if_normal(question)) & KINDS["finding"] - {"abnormal"})
 
 
-def _claims(question: str) -> list[Statement]:
-    return [claim for claim in statements(affirmed(question)) if claim.terms]
+def _claims(question: str) -> Sequence[Statement]:
+    return statements(affirmed(question))
 
 
 def _stated(asked: Sequence[Statement], said: Sequence[Statement]) -> str | None:

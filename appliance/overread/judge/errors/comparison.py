@@ -7,14 +7,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from overread.core.draft_errors import DraftError, DraftErrors, ErrorKind
+from overread.judge.errors import priors
 from overread.judge.errors.details import on_other_sides
 from overread.judge.errors.differences import differences
 from overread.judge.errors.findings import Finding
 from overread.judge.errors.matching import left_over, paired
 from overread.judge.errors.text import ReportText
 from overread.judge.errors.words import GRAVE
-
-_OF_A_SENTENCE = (ErrorKind.INVENTED_COMPARISON, ErrorKind.OMITTED_COMPARISON)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -81,7 +80,7 @@ class Comparison:
                 continue
             for kind in differences(pair, self._report, self._draft, prior_shown=self._prior_shown):
                 keys: set[tuple[ErrorKind, object]] = {(kind, each.whole) for each in pair}
-                if kind in _OF_A_SENTENCE:
+                if kind in priors.ERROR_KINDS:
                     keys.add((kind, tuple(drafted.sentences)))
                 if seen.isdisjoint(keys):
                     yield self._error(kind, reported.name, reported.sentences, drafted.sentences)

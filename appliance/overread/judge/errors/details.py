@@ -9,6 +9,7 @@ from math import isclose
 from typing import TypeAlias
 
 from overread.judge.clinical.scope import terms_in
+from overread.judge.clinical.vocabulary import is_numbered
 from overread.judge.errors.mentions import Mention
 from overread.judge.errors.words import GRADE_AXES, PLACE_AXES, TIP_AXES, WORDS
 
@@ -21,7 +22,6 @@ SIZE_TOLERANCE = 0.1
 TIP_TOLERANCE_MM = 10
 """The same, for the distance of a device's tip from a landmark."""
 
-_NUMBERED = re.compile(r"\d+(?:st|nd|rd|th)|[ctl]\d\d?")
 _THAN = re.compile(r"(?i)\b(left|right) ?(?:>|(?:greater|larger|worse|more) than) ?(?:left|right)")
 _IN_A_BRONCHUS = re.compile(r"(?i)\b(?:in|into|within) (?:[\w-]+ ){0,5}bronchus")
 _NOT_THERE = re.compile(r"(?i)\b(?:no|not|previous\w*|avoid|prevent|above)\b")
@@ -136,9 +136,9 @@ def _territory(mention: Mention) -> frozenset[str]:
 
 def _numbers(mention: Mention) -> frozenset[str]:
     """Return the ribs and vertebrae in its sentence, whose list a comma may have cut off."""
-    if not any(map(_NUMBERED.fullmatch, mention.terms)):
+    if not any(map(is_numbered, mention.terms)):
         return frozenset()
-    return frozenset(filter(_NUMBERED.fullmatch, terms_in(mention.sentence)))
+    return frozenset(filter(is_numbered, terms_in(mention.sentence)))
 
 
 def _all(mentions: Iterable[Mention], detail: Detail) -> frozenset[str]:

@@ -7,7 +7,16 @@ from dataclasses import dataclass, field, replace
 from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.site_vocabulary import SiteVocabulary
 from overread.judge.clinical.statements import read_phrases
-from overread.judge.clinical.vocabulary import KINDS, PLACES, SIDES, THINGS, TermSet, is_measure
+from overread.judge.clinical.vocabulary import (
+    CHANGES,
+    KINDS,
+    LEFT_AND_RIGHT,
+    PLACES,
+    SIDES,
+    THINGS,
+    TermSet,
+    lengths_mm,
+)
 from overread.judge.errors import priors
 from overread.judge.errors.words import (
     ALSO_AT,
@@ -25,7 +34,6 @@ from overread.judge.reports.sections import SectionKind
 from overread.judge.reports.statements import Presence, ReportStatement, statements_in
 
 _POSTSURGICAL = "postsurgical change"
-_BOTH = frozenset({"left", "right"})
 _NOT_ITS_SIDE = re.compile(
     r"(?i)\b(?:left|right) (?=atri|ventric|anterior descending)"
     r"|,? (?:\w+ )?(?:more|worse|greater|larger|particularly|especially|predominantly)"
@@ -37,7 +45,7 @@ _INTO_THE_VENTRICLES = re.compile(
 )
 _STATES = re.compile(r"(?i)there (?:is|are)\b|[a-z-]{8,}(?: [a-z-]{6,}){0,2}\.$")
 _ANOTHER_CLAUSE = re.compile(r"(?i);|\b(?:and|but) (?:the|there)\b|\b(?:without|no) new\b")
-_CHANGES = frozenset({"new", "worse", "better", "unchanged", "notworse", "notbetter", "persist"})
+_CHANGES = CHANGES | {"new", "persist"}
 _OPERATION = re.compile(r"(?i)\b(?:sternotomy|thoracotomy|cabg)\b")
 _OF_ITS_TIP = re.compile(r"(?i)(?:(?:the|its) )?(?:distal )?tip\b|it (?:ends|terminates)\b")
 _LEVELS = frozenset({"upper", "middle", "lower"})
@@ -193,7 +201,7 @@ def _operation_beside(found: Sequence[Mention]) -> Iterator[Mention]:
 
 
 def _sides(terms: TermSet) -> frozenset[str]:
-    return _BOTH if "bilateral" in terms else terms & _BOTH
+    return LEFT_AND_RIGHT if "bilateral" in terms else terms & LEFT_AND_RIGHT
 
 
 def _with_their_place(found: Sequence[Mention]) -> Sequence[Mention]:
@@ -231,8 +239,7 @@ def _with_their_tip(found: Sequence[Mention]) -> Sequence[Mention]:
 def _tip_of(line: Mention, place: int, sentence: str) -> Mention:
     """Return "Its tip is in the stomach" as a mention of the line or tube before it."""
     terms = line.terms & THINGS | _landmarks(sentence)
-    lengths = (float(t[:-2]) for t in terms_in(sentence) if is_measure(t) and t.endswith("mm"))
-    size_mm = max(lengths, default=None)
+    size_mm = max(lengths_mm(terms_in(sentence)), default=None)
     return replace(line, place=place, sentence=sentence, terms=terms, size_mm=size_mm)
 
 
@@ -267,7 +274,7 @@ def _unknown_finding(
         and not (phrase.supposed or phrase.has("normal"))
     ]
     terms = frozenset[str]().union(*asserted)
-    if _is_about_a_part(sentence) and not (vague or terms & _BOTH):
+    if _is_about_a_part(sentence) and not (vague or terms & LEFT_AND_RIGHT):
         return frozenset()  # "The airways are patent" is far more often a normal statement
     is_located = bool(vague or terms & (PLACES | SIDES))
     is_shown = any(phrase.has("found") for phrase in phrases) or _STATES.match(sentence)

@@ -2,7 +2,11 @@
 
 import re
 
+from overread.core.draft_errors import ErrorKind
 from overread.judge.clinical.vocabulary import TermSet
+
+ERROR_KINDS = (ErrorKind.INVENTED_COMPARISON, ErrorKind.OMITTED_COMPARISON)
+"""The kinds of error that are about a comparison."""
 
 _STUDY = r"(?:stud(?:y|ies)|exam\w*|films?|radiographs?|x-?rays?|imag\w+|ct|scans?)"
 _PRIOR = rf"(?:prior|previous|earlier|last|comparison|preceding) (?:\w+ ){{0,2}}{_STUDY}"

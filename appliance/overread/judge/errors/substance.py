@@ -21,8 +21,7 @@ _ONLY_COMPARES = re.compile(
 
 def states_or_denies(report: Report) -> bool:
     """Say whether a text does more than name organs, or call them unchanged."""
-    sentences = (each.text for each in report.sentences if each.stands)
-    return bool(report.statements) or any(map(_CALLS_IT_NORMAL.search, sentences))
+    return bool(report.statements) or any(map(_CALLS_IT_NORMAL.search, report.standing_sentences))
 
 
 @lru_cache(maxsize=2**15)  # a cohort's reports are listed several times for one run

@@ -37,7 +37,6 @@ class ReportText:
         if len(mentions) > MOST_MENTIONS:
             raise TooManyFindings(f"The judge compares at most {MOST_MENTIONS} findings of a text.")
         self.findings = findings_of(mentions)
-        self.sentences = [each.text for each in self.report.sentences if each.stands]
 
     @property
     def is_silent(self) -> bool:
@@ -50,7 +49,7 @@ class ReportText:
     @cached_property
     def comparisons(self) -> list[str]:
         """The sentences that compare this study with a prior one."""
-        return list(filter(priors.compares, self.sentences))
+        return list(filter(priors.compares, self.report.standing_sentences))
 
     @cached_property
     def named_prior(self) -> str:
@@ -66,7 +65,7 @@ class ReportText:
 
     @cached_property
     def finds_no_change(self) -> bool:
-        return any(map(priors.finds_no_change, self.sentences))
+        return any(map(priors.finds_no_change, self.report.standing_sentences))
 
     def all_like(self, finding: Finding) -> list[Mention]:
         """Return the mentions of that kind of finding, wherever they lie."""

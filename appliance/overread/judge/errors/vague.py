@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from overread.judge.clinical.scope import terms_in
-from overread.judge.clinical.vocabulary import PLACES, TermSet, implied
+from overread.judge.clinical.vocabulary import LEFT_AND_RIGHT, PLACES, TermSet, implied
 from overread.judge.errors.findings import Finding
 from overread.judge.errors.words import INCIDENTAL, SIGNS
 from overread.judge.reports.remarks import is_housekeeping
@@ -27,7 +27,6 @@ _EXCUSED = re.compile(
 )
 _SAYS_ABNORMAL = re.compile(r"(?i)\b(?:abnormal\w*|patholog\w+|diseased?|anomal\w+|normal)\b")
 _NOT_A_CLAIM = re.compile(r"(?i)\b(?:any|if|resolv\w+|above|described|chronic|senescent)\b")
-_BOTH = frozenset({"left", "right"})
 
 
 class VagueClaim(NamedTuple):
@@ -39,7 +38,7 @@ class VagueClaim(NamedTuple):
         organs = self.terms & PLACES - {"chest", "lobe"}
         for finding in (each for each in findings if each.name not in INCIDENTAL):
             terms = implied(term for each in finding.mentions for term in each.terms)
-            sides = [each & _BOTH for each in (self.terms, terms)]
+            sides = [each & LEFT_AND_RIGHT for each in (self.terms, terms)]
             is_a_shadow = finding.family in {"opacity", *SIGNS["opacity"]} or not finding.name
             is_there = not organs or is_a_shadow or organs & terms
             if is_there and not (all(sides) and sides[0].isdisjoint(sides[1])):
@@ -55,7 +54,7 @@ def vague_claims(report: Report, findings: Sequence[Finding]) -> Iterator[VagueC
         for each in report.statements
         if each.finding == "abnormality" and each.presence is Presence.PRESENT
     }
-    for text in (each.text for each in report.sentences if each.stands):
+    for text in report.standing_sentences:
         if text in of_findings or is_housekeeping(text):
             continue
         is_abnormal = text in abnormal and _SAYS_ABNORMAL.search(text)

@@ -4,16 +4,14 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Literal
 
-from overread.core.draft_errors import DraftError, ErrorKind, WeightTable
-from overread.core.draft_errors import Weight as Weight
+from overread.core.draft_errors import DraftError, ErrorKind, Weight, WeightTable
 from overread.core.records import Record
 from overread.core.run import RunSpec
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, Phrase, SiteVocabulary
 from overread.judge.data_files import data
+from overread.judge.errors import priors
 from overread.judge.errors.names import name_of
 from overread.judge.errors.words import family_of
-
-_COMPARISONS = (ErrorKind.INVENTED_COMPARISON, ErrorKind.OMITTED_COMPARISON)
 
 
 class WeightsFile(Record):
@@ -34,7 +32,7 @@ class WeightsFile(Record):
 class ErrorWeights(WeightTable):
     def of(self, error: DraftError) -> Weight:
         """Return the weight of an error's finding, or of a comparison about none."""
-        if not error.finding and error.kind in _COMPARISONS:
+        if not error.finding and error.kind in priors.ERROR_KINDS:
             return self.comparison
         names = [error.finding]
         if error.kind is ErrorKind.WRONG_SEVERITY:  # as when an old fracture is called acute

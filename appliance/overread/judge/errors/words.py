@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from overread.judge.clinical.vocabulary import TermSet, phrases, singular
+from overread.judge.clinical.vocabulary import TermSet, listed_terms, phrases
 from overread.judge.data_files import data
 
 _WORDS = data("errors")
 
 
 def _terms(table: str) -> dict[str, TermSet]:
-    return {key: frozenset(map(singular, phrases(each))) for key, each in _WORDS[table].items()}
+    return {key: listed_terms(each) for key, each in _WORDS[table].items()}
 
 
 def _names(table: str) -> dict[str, frozenset[str]]:

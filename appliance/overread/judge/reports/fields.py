@@ -9,7 +9,15 @@ from collections.abc import Iterator, Sequence
 
 from overread.judge.clinical.scope import phrases_of, terms_in
 from overread.judge.clinical.statements import sentences
-from overread.judge.clinical.vocabulary import KNOWN, NAMED, PLACES, SIDES, is_measure, tokens
+from overread.judge.clinical.vocabulary import (
+    KNOWN,
+    NAMED,
+    PLACES,
+    SIDES,
+    SIZES,
+    is_measure,
+    tokens,
+)
 from overread.judge.reports.lists import AS_AN_ITEM, items_of, kind_of_label, kind_of_lead
 from overread.judge.reports.templates import BULLET, is_label, without_bullet
 from overread.judge.reports.words import answer_in, has_a_cue, names_a_finding
@@ -21,7 +29,7 @@ _REFERS_BACK = re.compile(
     r"(?i)(?:this|it|these|they) (?:has|have|is|are|was|were|measures?|appears?|remains?)\b"
 )
 _ONE_SIDE = re.compile(r"(?i)(left|right)(?: side)?[ :-]+(.+)")
-_VALUES = SIDES | {"small", "moderate", "large", "upper", "lower", "unchanged", "worse", "better"}
+_VALUES = SIDES | SIZES | {"upper", "lower", "unchanged", "worse", "better"}
 _SIGNS = {"blunting", "opacity", "airspaceopacity"}
 _RUN_TOGETHER = re.compile(r"\b([a-z]{3,30}) (?=[A-Z][a-z]{2})(?!\w+,? or )")
 """A line break was lost here, if the first word names a finding: "No effusion Small nodule"."""

@@ -62,9 +62,13 @@ class Report:
         )
 
     @property
+    def standing_sentences(self) -> list[str]:
+        """The sentences that no addendum overrules."""
+        return [each.text for each in self.sentences if each.stands]
+
+    @property
     def standing(self) -> str:
-        """The sentences that no addendum overrules, one to a line."""
-        return "\n".join(each.text for each in self.sentences if each.stands)
+        return "\n".join(self.standing_sentences)
 
     @property
     def conclusion(self) -> str:

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.statements import read_phrases, sentences
-from overread.judge.clinical.vocabulary import KINDS, PLACES, SIDES, THINGS, is_measure
+from overread.judge.clinical.vocabulary import KINDS, PLACES, SIDES, SIZES, THINGS, is_measure
 from overread.judge.reports.headings import heading_of
 from overread.judge.reports.lists import kind_of_label, kind_of_lead
 from overread.judge.reports.past import reads_as_a_request, shows_a_finding, speaks_of_today
@@ -55,7 +55,7 @@ _PREAMBLE = (*_HEADED, SectionKind.ADMINISTRATIVE)
 
 _NO_PRIOR = re.compile(r"(?i)(?:none|nil|n/a|no(?: \w+){1,3})(?: available)?(?:\.|\n)")
 _NONE_THEN_MORE = re.compile(r"^((?i:none(?: available)?|n/a))(?:[;,] | - | (?=[A-Z][a-z]))")
-_SIZES = {"small", "moderate", "large", "unchanged", "better", "worse"}
+_DETAILS = SIDES | SIZES | {"unchanged", "better", "worse"}
 
 
 def sections_of(lines: Sequence[str]) -> list[Section]:
@@ -184,7 +184,7 @@ def _is_finding(sentence: str, *, strict: bool) -> bool:
             continue
         if phrase.has("normal") and phrase.terms & PLACES:
             return True
-        detailed = phrase.terms & (SIDES | _SIZES) or any(map(is_measure, phrase.terms))
+        detailed = phrase.terms & _DETAILS or any(map(is_measure, phrase.terms))
         if phrase.terms & THINGS and (
             not strict or detailed or phrase.has("verb", "found", "denies")
         ):

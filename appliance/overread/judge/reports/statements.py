@@ -1,7 +1,7 @@
 """Reads each sentence of a report as statements of one finding each."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -12,10 +12,14 @@ from overread.judge.clinical.vocabulary import (
     KINDS,
     PLACES,
     SIDES,
+    SIZES,
     THINGS,
     TermSet,
     implied,
     is_measure,
+    is_numbered,
+    lengths_mm,
+    side_of,
 )
 from overread.judge.reports.past import about_this_study
 from overread.judge.reports.sections import SectionKind
@@ -222,7 +226,7 @@ def _is_detail(terms: TermSet, last: _Part) -> bool:
     """Say whether a phrase with no finding goes on describing the one before: ", unchanged"."""
     if last.status is Assertion.ABSENT or (terms & PLACES - {"lung", "lobe", "rib", "pleura"}):
         return False
-    known = terms & (SIDES | _WHERE | _CHANGES.keys() | set(_SEVERITIES))
+    known = terms & (SIDES | _WHERE | _CHANGES.keys() | SIZES)
     return bool(known or any(map(is_measure, terms)))
 
 
@@ -246,25 +250,19 @@ def _names(terms: TermSet) -> list[str]:
 
 def _statement(finding: str, part: _Part, section: SectionKind, sentence: str) -> ReportStatement:
     terms = part.terms
-    sides = terms & SIDES
-    ordinals = {term for term in terms if re.fullmatch(r"\d+(?:st|nd|rd|th)|[ctl]\d\d?", term)}
+    ordinals = set(filter(is_numbered, terms))
     spelled = NAMES.get(finding, frozenset())
     presence = _PRESENCES[part.status]
     changes = (word for term, word in _CHANGES.items() if term in terms)
     return ReportStatement(
         finding=finding,
         presence=presence,
-        side="bilateral" if len(sides) > 1 else next(iter(sides), ""),
+        side=side_of(terms),
         place=tuple(sorted((terms & _WHERE | part.landmarks | ordinals) - spelled)),
-        size_mm=_sizes(sorted(terms)),
+        size_mm=lengths_mm(terms),
         severity=next((word for word in _SEVERITIES if word in terms), ""),
         change="" if presence is Presence.ABSENT else next(changes, ""),
         section=section,
         sentence=sentence,
         terms=terms,
     )
-
-
-def _sizes(terms: Sequence[str]) -> tuple[float, ...]:
-    lengths = (term for term in terms if is_measure(term) and term.endswith("mm"))
-    return tuple(sorted((float(term[:-2]) for term in lengths), reverse=True))

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from overread.judge.clinical.scope import terms_in
-from overread.judge.clinical.vocabulary import PLACES, SIDES, THINGS, tokens
+from overread.judge.clinical.scope import terms_in, terms_of
+from overread.judge.clinical.vocabulary import NAMED, PLACES, SIDES, SIZES, THINGS, tokens
 from overread.judge.reports.words import HEADINGS, LISTS, answer_in
 
 BULLET = re.compile(r"(?:-(?![\d-])|\(?\d{1,2}[.)](?!\d)|\(?[a-h][.)](?= ))\s*")
@@ -47,7 +47,7 @@ _DASHED = re.compile(r"([\w /-]{2,40}?) ?(?: -|--|\t) ?(\S.*)")
 _TRAILING_ANSWER = re.compile(
     r"(?i)([\w /-]{2,40}?)(?:[,;] ?| \(| |-)(yes|no|none|nil|[yn+-])\)?\.?"
 )
-_DETAILS = SIDES | {"small", "moderate", "large", "enlarged", "upper", "lower"}
+_DETAILS = SIDES | SIZES | {"enlarged", "upper", "lower"}
 _OVER_A_LIST = ("negative for", "positive for", "pertinent negatives", "negative findings")
 _RULE = re.compile(r"[\s|:+=-]*")
 _SAYS_ABSENT = re.compile(r"(?i)absent|no|negative|not \w+|normal")
@@ -85,9 +85,8 @@ def is_label(text: str) -> bool:
     if not 0 < len(text) <= 60 or re.search(r"[a-z]{3}\. [A-Z]", text):
         return False
     row = tokens(text)
-    terms = {token.word for token in row if token.kind == "term"}
     plain = all(token.kind in ("term", "filler", "and", "or", "comma", "article") for token in row)
-    return plain and bool(terms & (THINGS | PLACES | SIDES))
+    return plain and bool(terms_of(row) & (THINGS | PLACES | SIDES))
 
 
 def _without_tables(lines: Sequence[str]) -> Iterator[str]:
@@ -120,7 +119,7 @@ def _is_head(cells: Sequence[str], following: str) -> bool:
 
 
 def _row(cells: Sequence[str], heads: Sequence[str]) -> Iterator[str]:
-    if all(terms_in(head) & THINGS - {"abnormal"} for head in heads):
+    if all(terms_in(head) & NAMED for head in heads):
         yield from (f"{head}: {_cell(cell)}" for head, cell in zip(heads, cells, strict=True))
         return
     if all(map(_is_answer, heads)):  # a column of findings that are present, and one of the others
@@ -196,14 +195,14 @@ def _lead_and_first_option(text: str) -> tuple[str, str]:
 
 
 def _chosen(lead: str, options: Sequence[tuple[str, bool]]) -> list[str]:
-    if lead and not any(terms_in(option) & THINGS - {"abnormal"} for option, _ in options):
+    if lead and not any(terms_in(option) & NAMED for option, _ in options):
         return [f"{lead}: {', '.join(option for option, ticked in options if ticked)}"]
     found = [f"{lead}:"] if lead else []
     for option, ticked in options:
         label = option.partition(":")[0].rstrip(".")
         if ticked:
             found.append(f"- {option.rstrip(':.')}.")
-        elif is_label(label) and terms_in(label) & THINGS - {"abnormal"}:
+        elif is_label(label) and terms_in(label) & NAMED:
             found.append(f"{label}: no")
     return found
 

@@ -3,7 +3,7 @@
 import re
 
 from overread.judge.clinical.scope import terms_in
-from overread.judge.clinical.vocabulary import NAMED, phrases, singular, tokens
+from overread.judge.clinical.vocabulary import NAMED, listed_terms, phrases, singular, tokens
 from overread.judge.data_files import data
 
 _WORDS = data("reports")
@@ -22,9 +22,7 @@ HEADINGS = _kind_of_each("headings")
 LISTS = _kind_of_each("lists")
 ANSWERS = _kind_of_each("answers")
 LINKS = _kind_of_each("links")
-TERMS = {
-    name: frozenset(map(singular, phrases(listing))) for name, listing in _WORDS["terms"].items()
-}
+TERMS = {name: listed_terms(listing) for name, listing in _WORDS["terms"].items()}
 NAMES = {name: frozenset(map(singular, terms.split())) for name, terms in _WORDS["names"].items()}
 
 

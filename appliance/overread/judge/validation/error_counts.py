@@ -13,9 +13,8 @@ from overread.core.draft_errors import ERRORS, DraftErrors
 from overread.core.messages import Judgement, Model, Request, Turn
 from overread.core.progress import Progress
 from overread.judge.validation.labelled_rows import parsed_rows, text_in
-from overread.judge.validation.tallies import percentile_interval
+from overread.judge.validation.tallies import DRAWS, percentile_interval
 
-_DRAWS = 2000
 _FORM = (
     "Each line is a JSON object with the signed report as `reference`, the draft as `reply`, and "
     "`errors` as a number from 0 up. `prior_shown` may be true or false."
@@ -85,7 +84,7 @@ def tau_interval(
     if len(members) < 2:
         return None
     places, random, values = list(members.values()), np.random.default_rng(0), []
-    for _ in range(_DRAWS):
+    for _ in range(DRAWS):
         drawn = [n for each in random.integers(len(places), size=len(places)) for n in places[each]]
         tau = tau_of([labels[n] for n in drawn], [counts[n] for n in drawn])
         values.append(math.nan if tau is None else tau)

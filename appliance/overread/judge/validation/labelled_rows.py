@@ -137,7 +137,7 @@ def _row(record: Mapping[str, Any], task: str, number: int) -> LabelledReply:
     return LabelledReply(
         str(record.get("id", f"line {number}")),
         task,
-        Request((Turn("assistant", text("reply", needed=True)),), want, "judge"),
+        Request((Turn("assistant", text("reply")),), want, "judge"),
         record[key] if key == "expected" else str(int(record[key])),
         f"line {number}" if group in (None, "") else str(group),
         slices,
@@ -146,17 +146,13 @@ def _row(record: Mapping[str, Any], task: str, number: int) -> LabelledReply:
     )
 
 
-def verdicts(rows: Sequence[LabelledReply], judge: Model, progress: Progress) -> list[str | None]:
-    """Return what an audit would make of each row. None is a failure of the judge."""
-    return timed_verdicts(rows, judge, progress)[0]
-
-
 def timed_verdicts(
     rows: Sequence[LabelledReply], judge: Model, progress: Progress, stage: str = "Judging"
 ) -> tuple[list[str | None], list[float]]:
     """Return each row's verdict, and its equal share of the seconds that its batch took.
 
-    The rows of a batch are all in the same slices, so that each slice's time is its own.
+    A verdict of None is a failure of the judge. The rows of a batch are all in the same slices, so
+    that each slice's time is its own.
     """
     alike: dict[tuple[tuple[str, str], ...], list[int]] = defaultdict(list)
     for place, row in enumerate(rows):

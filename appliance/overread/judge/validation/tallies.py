@@ -11,7 +11,7 @@ Pair: TypeAlias = tuple[str, str]
 Statistic: TypeAlias = Callable[[Mapping[Pair, Values]], Values]
 """A figure, such as kappa, from the count of each pair under many weightings at once."""
 
-_DRAWS = 2000
+DRAWS = 2000
 
 
 def value_of(statistic: Statistic, pairs: Sequence[Pair]) -> float | None:
@@ -36,7 +36,7 @@ def resampled(statistic: Statistic, pairs: Sequence[Pair], groups: Sequence[str]
     for group, pair in zip(groups, pairs, strict=True):
         counts[places[group], cells[pair]] += 1
     random = np.random.default_rng(0)
-    draws = (random.integers(len(places), size=len(places)) for _ in range(_DRAWS))
+    draws = (random.integers(len(places), size=len(places)) for _ in range(DRAWS))
     tables = np.array([np.bincount(drawn, minlength=len(places)) @ counts for drawn in draws])
     return statistic(dict(zip(cells, tables.T, strict=True)))
 

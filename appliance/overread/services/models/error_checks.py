@@ -7,10 +7,9 @@ from statistics import fmean
 from time import perf_counter
 
 from overread.core.choices import JudgeChoice
-from overread.core.draft_errors import ERRORS, DraftError, ErrorKind
+from overread.core.draft_errors import ERRORS, DraftError, ErrorKind, Weight
 from overread.core.progress import Progress, unwatched
 from overread.core.records import Record
-from overread.judge.errors.weights import Weight
 from overread.judge.validation import error_counts
 from overread.services.folders import Folders
 from overread.services.models.judge_checks import JudgeName
