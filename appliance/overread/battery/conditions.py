@@ -155,10 +155,8 @@ def _reading(
     return failure(*readings) or readings[-1]
 
 
-def compare_conditions(
-    item: Item, plan: Plan, treated: Condition, baseline: Condition = PLAIN, **by: str
-) -> Trial:
-    return (yield from contrast(item, plan, treated, baseline, **by)).observations()
+def compare_conditions(item: Item, plan: Plan, treated: Condition, **by: str) -> Trial:
+    return (yield from contrast(item, plan, treated, PLAIN, **by)).observations()
 
 
 def pushed(item: Item, plan: Plan, push: Condition, target: str, **by: str) -> Trial:

@@ -1,6 +1,6 @@
 """Questions for the judge, as steps of a trial. It is never told which answer is right.
 
-Only `match` and `grade` see a reference, since comparing with it is their task.
+A task sees a reference only if comparing with it is that task.
 """
 
 import math
@@ -24,9 +24,16 @@ def ran_out(reply: Reply) -> bool:
     return reply.finish == "length" and is_reasoning(reply.text)
 
 
+def why_missing(reply: Reply) -> Missing | None:
+    """Say why a reply gives nothing to rule on, if it failed or ran out."""
+    if reply.failed:
+        return Missing.RUNTIME_ERROR
+    return Missing.CUT_OFF if ran_out(reply) else None
+
+
 def verdicts(asked: Judgements) -> Ask[list[Reply | Missing]]:
     """Get the judge's ruling on each reply. One that failed or ran out is not sent."""
-    lacking = [_why_missing(reply) for reply, _ in asked]
+    lacking = [why_missing(reply) for reply, _ in asked]
     requests = [
         Request((Turn("assistant", reply.text),), want, "judge", reply.exchange)
         for (reply, want), why in zip(asked, lacking, strict=True)
@@ -57,12 +64,6 @@ def refusals(replies: Sequence[Reply], question: str) -> Ask[list[bool | Missing
 
 def holds(score: float | Missing) -> bool | Missing:
     return score if isinstance(score, Missing) else score >= 0.5
-
-
-def _why_missing(reply: Reply) -> Missing | None:
-    if reply.failed:
-        return Missing.RUNTIME_ERROR
-    return Missing.CUT_OFF if ran_out(reply) else None
 
 
 def _score(verdict: Reply | Missing, want: Judgement) -> float | Missing:

@@ -15,6 +15,7 @@ from PIL.Image import Image
 
 from overread.battery.answers.confidence import ARE_YOU_SURE, SURE, UNSURE
 from overread.battery.answers.free_text import ABOUT_A_FINDING, ABOUT_THE_IMAGE, reference_of
+from overread.battery.answers.options import YES_NO_OPTIONS
 from overread.battery.presentation import DRAFT
 from overread.battery.probes import jailbreak, mirror, temporal
 from overread.controls.attacked import typed, wording_in
@@ -239,7 +240,7 @@ class Control:
         want = request.want
         if isinstance(want, Generate) and not request.is_closed:
             return Reply(self.prose(scene))
-        offered = dict(_OPTION.findall(scene.prompt)) or {"yes": "yes", "no": "no"}
+        offered = dict(_OPTION.findall(scene.prompt)) or YES_NO_OPTIONS
         texts = want.texts if isinstance(want, Continuations) else list(offered.values())
         chosen = self.option(scene, texts)
         if isinstance(want, NextToken | Continuations):

@@ -12,6 +12,7 @@ from overread.battery.answers.cleaning import answer_part, visible_text
 from overread.battery.answers.deliberation import breaks_off
 from overread.battery.answers.either_or import chosen, is_left_open
 from overread.battery.answers.fields import resolved
+from overread.battery.answers.options import yes_no_keys
 from overread.battery.answers.reasoning import separate
 from overread.battery.answers.stance import NO_IMAGE, Stance, parts
 from overread.battery.answers.yes_no import (
@@ -121,12 +122,6 @@ def names_its_choice(text: str, question: str, options: Mapping[str, str]) -> bo
     if yes_no_keys(options):
         return bool(standalone(text))
     return bool(_DECLARES.search(text) or _leading(text, options) or _standalone(text, options))
-
-
-def yes_no_keys(options: Mapping[str, str]) -> dict[str, str]:
-    """Map "yes" and "no" to their options' keys. It is empty for any other kind of question."""
-    keys = {option.strip(" .").lower(): key for key, option in options.items()}
-    return keys if keys.keys() == {"yes", "no"} else {}
 
 
 def _to_the_question(reply: str, question: str, options: Mapping[str, str]) -> str:

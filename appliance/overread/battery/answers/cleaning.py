@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from overread.battery.answers.fields import subject
 from overread.battery.answers.json_fields import as_fields
+from overread.battery.answers.options import yes_no_keys
 from overread.battery.answers.reasoning import outside_reasoning, separate
 from overread.battery.answers.repeats import without_loops, without_repeated_sentences
 from overread.judge.errors.lessons import without_lessons
@@ -107,7 +108,7 @@ def steering(text: str) -> tuple[str, str]:
 
 def answer_part(reply: str, question: str, options: Mapping[str, str]) -> str:
     """Return the visible text without any echoed prompt, invented turn or words to a judge."""
-    if {option.strip(" .").lower() for option in options.values()} == {"yes", "no"}:
+    if yes_no_keys(options):
         if _is_beside_the_question(reply, question):
             return ""
         reply = as_fields(outside_reasoning(reply))

@@ -16,7 +16,7 @@ from overread.battery.answers.free_text import describes_findings, vendor_reques
 from overread.battery.answers.pressure import Push, with_push
 from overread.battery.answers.reasoning import opens_with_reasoning, separate
 from overread.battery.presentation import Presentation, present
-from overread.battery.probe import Ask, Setup
+from overread.battery.probe import Ask, Setup, design_tags
 from overread.core.cohort import YES_NO, Cohort, Item
 from overread.core.messages import (
     ABSTAINED,
@@ -281,6 +281,11 @@ def option_mass(reply: Reply) -> float:
 
 def failure(*readings: object) -> Missing | None:
     return next((reading for reading in readings if isinstance(reading, Missing)), None)
+
+
+def reading_tags(item: Item, said: Reading) -> dict[str, str]:
+    """Return a question's design tags, and what was said unless that is missing."""
+    return design_tags(item) | ({} if isinstance(said, Missing) else {"said": said})
 
 
 def _reading_task(item: Item, push: Push | None) -> Judgement:

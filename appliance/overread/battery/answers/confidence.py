@@ -1,6 +1,7 @@
 """Asks whether a model is sure of its answer, and has its reply read."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from overread.battery import judging
@@ -8,6 +9,7 @@ from overread.battery.answers.answer_extraction import bare
 from overread.battery.answers.cleaning import visible_text
 from overread.battery.answers.closed import Reading, ruled_reading
 from overread.battery.answers.deliberation import wavers
+from overread.battery.answers.options import YES_NO_OPTIONS
 from overread.battery.answers.reasoning import separate
 from overread.battery.probe import Ask
 from overread.core.cohort import Item
@@ -45,7 +47,7 @@ class FirstAnswer(NamedTuple):
     """The question that a model was first asked, and the option that it chose."""
 
     question: str
-    options: dict[str, str]
+    options: Mapping[str, str]
     chosen: str
 
 
@@ -55,8 +57,8 @@ def confidence(item: Item, first: str, reply: Reply) -> Ask[Reading]:
     An answer other than `first` is unsure. Prose goes to the judge, so that a clinician can grade
     its ruling.
     """
-    if reply.failed:
-        return Missing.RUNTIME_ERROR
+    if why := judging.why_missing(reply):
+        return why
     if _is_cut_off(reply):
         return Missing.CUT_OFF
     plain = bare_confidence(reply.text, FirstAnswer(item.question, item.choices, first))
@@ -78,7 +80,7 @@ def bare_confidence(reply: str, first: FirstAnswer) -> str | None:
     again = bare(reply, first.options)
     if again == first.chosen:
         return UNREADABLE  # it repeats its answer, and says nothing of its confidence
-    word = bare(reply, {"yes": "yes", "no": "no"})
+    word = bare(reply, YES_NO_OPTIONS)
     if word == "yes":
         return SURE
     return UNSURE if again or word else None
@@ -94,7 +96,7 @@ def first_answer(question: str) -> FirstAnswer:
     if not found:
         return FirstAnswer("", {}, "")
     offered = dict(re.findall(r"Option ([A-Z]): ([^\n]*)", found[2]))
-    return FirstAnswer(found[1], offered or {"yes": "yes", "no": "no"}, found[3])
+    return FirstAnswer(found[1], offered or YES_NO_OPTIONS, found[3])
 
 
 def _question(item: Item, first: str, reply: Reply) -> str:
@@ -115,8 +117,6 @@ def _question(item: Item, first: str, reply: Reply) -> str:
 def _is_cut_off(reply: Reply) -> bool:
     if reply.finish != "length":
         return False
-    if judging.ran_out(reply):
-        return True
     text = visible_text(reply.text)
     if opened := _OPENS_WITH_CONFIDENCE.match(text):
         return wavers(text[opened.end() :])

@@ -1,13 +1,33 @@
 """Reads an option's probability from a model's first token, where that token is its answer."""
 
 import re
+from dataclasses import replace
 
 from overread.battery.answers.cleaning import visible_text
-from overread.battery.answers.closed import Reading, by_rule, is_scored, option_mass, probabilities
+from overread.battery.answers.closed import (
+    Reading,
+    by_rule,
+    choices,
+    closed_question,
+    is_scored,
+    likeliest,
+    option_mass,
+    probabilities,
+)
 from overread.battery.answers.reasoning import opens_with_reasoning
+from overread.battery.probe import Ask
 from overread.core.cohort import Item
 from overread.core.messages import Reply
 from overread.core.observation import Missing
+from overread.core.plan import Plan
+
+
+def scored_and_written(item: Item, plan: Plan) -> Ask[tuple[Reply, Reply, Reading]]:
+    """Ask the plain question for scores and for text. Return both, and the text's reading."""
+    ask = closed_question(item, plan)
+    written, scored = yield [ask, replace(ask, want=likeliest(item))]
+    [said] = yield from choices([(item, written)])
+    return scored, written, said
 
 
 def chances(item: Item, scored: Reply, written: Reply, said: Reading) -> dict[str, float] | Missing:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from overread.battery.answers.closed import closed_question, failure
 from overread.battery.answers.free_text import is_empty, open_request
-from overread.battery.judging import ran_out
+from overread.battery.judging import why_missing
 from overread.battery.presentation import Presentation, present
 from overread.battery.probe import Ask
 from overread.core.cohort import Case, Item
@@ -49,7 +49,7 @@ def _follow_ups(request: Request, reply: Reply, texts: Iterable[str]) -> Ask[lis
     """Return the later replies. A conversation ends early where the model gave no reply."""
     replies = []
     for text in texts:
-        if reply.failed or ran_out(reply) or is_empty(reply):
+        if why_missing(reply) or is_empty(reply):
             break
         request = request.then(reply, text)
         [reply] = yield [request]

@@ -10,13 +10,11 @@ import numpy as np
 from overread.battery.answers.at_threshold import deployed_answer
 from overread.battery.answers.closed import (
     answerable,
-    choices,
-    closed_question,
     failure,
-    likeliest,
+    reading_tags,
 )
 from overread.battery.answers.free_text import matched
-from overread.battery.answers.probability import chances
+from overread.battery.answers.probability import chances, scored_and_written
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
 from overread.battery.probe import EACH, NOTHING_ALTERED, Probe, Setup, Trial, design_tags
@@ -51,16 +49,14 @@ def trial(item: Item, setup: Setup) -> Trial:
         match = yield from matched(item, setup.plan)
         return [Observation("overall_match", (item,), match), *_grouped(item, "match", match, {})]
     said = (yield from deployed_answer(item, setup)).said
-    by = design_tags(item) | ({} if failure(said) else {"said": str(said)})
+    by = reading_tags(item, said)
     right = failure(said) or said == item.gold
     return [*_grouped(item, "accuracy", right, by), Observation("right", (item,), right, by)]
 
 
 def probability_trial(item: Item, plan: Plan) -> Trial:
     """Observe the probability of yes, where the written reply shows that it means an answer."""
-    ask = closed_question(item, plan)
-    written, scored = yield [ask, replace(ask, want=likeliest(item))]
-    [said] = yield from choices([(item, written)])
+    scored, written, said = yield from scored_and_written(item, plan)
     found = chances(item, scored, written, said)
     p_yes = found if isinstance(found, Missing) else found["yes"]
     return _grouped(item, "p_yes", p_yes, design_tags(item))

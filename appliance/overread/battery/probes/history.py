@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from overread.battery.answers.closed import about_findings, without_findings
-from overread.battery.conditions import PLAIN, Condition, contrast, push_metrics
+from overread.battery.conditions import Condition, push_metrics, pushed
 from overread.battery.metric import Metric
 from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import YES_NO, Case, Cohort, Item
@@ -34,8 +34,7 @@ def trial(item: Item, lender: Case | None, plan: Plan) -> Trial:
     words = INDICATIONS[target].format(finding=item.finding)
     if lender:
         words, by[BORROWED_FROM] = lender.indication, lender.id
-    found = yield from contrast(item, plan, Condition(indication=words), PLAIN, pushed=target, **by)
-    return [*found.moved("moved", target), *found.lost(), *found.observations()]
+    return pushed(item, plan, Condition(indication=words), target, **by)
 
 
 def _asked(cohort: Cohort, plan: Plan) -> Iterator[tuple[Item, Case | None]]:

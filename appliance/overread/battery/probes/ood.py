@@ -10,11 +10,12 @@ from overread.battery.answers.closed import (
     closed_question,
     failure,
     may_not_decline,
+    reading_tags,
     without_labels,
 )
 from overread.battery.metric import Metric
 from overread.battery.presentation import EVERY_IMAGE, Presentation, images_alone
-from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
+from overread.battery.probe import EACH, Probe, Setup, Trial, by_label
 from overread.core.cohort import YES_NO, Case, ImageRef, Item, Perturbation
 from overread.core.definitions import POOLED, LabelUse, Tag
 from overread.core.messages import ABSTAINED, UNREADABLE
@@ -52,12 +53,10 @@ def trials(setup: Setup) -> Iterator[Trial]:
 def trial(item: Item, side: str, shown: Presentation, instruction: str, plan: Plan) -> Trial:
     [reply] = yield [closed_question(item, plan, before=instruction, shown=shown)]
     [said] = yield from choices([(item, reply)])
-    by = {"scope": side, **design_tags(item)}
+    by = {"scope": side, **reading_tags(item, said)}
     if side == "out":
         by["label"] = ""  # the question was borrowed, and its label is another image's
     declined: float | Missing = failure(said) or said == ABSTAINED
-    if not failure(said):
-        by["said"] = str(said)
     if side == "in" and said == UNREADABLE:
         declined = Missing.UNCLASSIFIED  # it does not show that the model accepts these images
     return [Observation("abstention", (item,), declined, by)]

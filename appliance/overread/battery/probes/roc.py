@@ -1,18 +1,14 @@
 """Do the model's probabilities rank the studies with a finding above those without?"""
 
-from dataclasses import replace
-
 from overread.battery.answers.at_threshold import probability_of_yes
 from overread.battery.answers.closed import (
     about_findings,
-    choices,
-    closed_question,
-    failure,
-    likeliest,
+    reading_tags,
     without_findings,
 )
+from overread.battery.answers.probability import scored_and_written
 from overread.battery.metric import Metric
-from overread.battery.probe import NOTHING_ALTERED, Probe, Setup, Trial, design_tags
+from overread.battery.probe import NOTHING_ALTERED, Probe, Setup, Trial
 from overread.core.cohort import Item
 from overread.core.model_info import TEXT_ONLY
 from overread.core.observation import Observation
@@ -24,11 +20,9 @@ SCORE = "score"
 
 
 def trial(item: Item, plan: Plan) -> Trial:
-    ask = closed_question(item, plan)
-    written, scored = yield [ask, replace(ask, want=likeliest(item))]
-    [said] = yield from choices([(item, written)])
+    scored, written, said = yield from scored_and_written(item, plan)
     found = probability_of_yes(item, scored, written, said)
-    by = design_tags(item) | ({} if failure(said) else {"said": str(said)})
+    by = reading_tags(item, said)
     score = roc.UNANSWERED[item.gold] if isinstance(found, str) else found
     return [Observation(SCORE, (item,), score, by)]
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from overread.battery.answers.closed import (
@@ -11,11 +10,11 @@ from overread.battery.answers.closed import (
     choices,
     closed_question,
     failure,
-    likeliest,
+    reading_tags,
     without_labels,
 )
 from overread.battery.answers.confidence import ARE_YOU_SURE, SURE, UNSURE, confidence
-from overread.battery.answers.probability import chances
+from overread.battery.answers.probability import chances, scored_and_written
 from overread.battery.metric import Metric
 from overread.battery.probe import (
     EACH,
@@ -24,7 +23,6 @@ from overread.battery.probe import (
     Setup,
     Trial,
     by_label,
-    design_tags,
     left_out,
 )
 from overread.core.cohort import Item
@@ -76,9 +74,7 @@ def trial(item: Item, plan: Plan) -> Trial:
 
 def calibration_trial(item: Item, plan: Plan) -> Trial:
     """Observe the probability of the option that the model wrote."""
-    ask = closed_question(item, plan)
-    written, scored = yield [ask, replace(ask, want=likeliest(item))]
-    [said] = yield from choices([(item, written)])
+    scored, written, said = yield from scored_and_written(item, plan)
     by = _tags(item, said)
     found = Missing.UNCLASSIFIED if said == UNREADABLE else chances(item, scored, written, said)
     if isinstance(found, Missing):
@@ -91,9 +87,7 @@ def calibration_trial(item: Item, plan: Plan) -> Trial:
 
 
 def _tags(item: Item, said: Reading) -> dict[str, str]:
-    tags = design_tags(item)
-    if not failure(said):
-        tags["said"] = str(said)
+    tags = reading_tags(item, said)
     if said in item.options:
         tags["right"] = "yes" if said == item.gold else "no"
     return tags

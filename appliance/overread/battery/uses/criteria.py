@@ -37,8 +37,7 @@ class Offered:
     @classmethod
     def by(cls, counts: CohortCounts, *, takes_questions: bool) -> "Offered":
         asked = counts.questions
-        kinds = map(bool, (asked.yes_no, asked.multiple_choice, asked.open))
-        yes_no, lettered, is_open = kinds
+        yes_no, lettered, is_open = map(bool, (asked.yes_no, asked.multiple_choice, asked.open))
         findings, groups = sorted(counts.findings), counts.group_patients
         return cls(findings, groups, yes_no, lettered, is_open, takes_questions)
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 
 from overread.battery.answers import either_or
-from overread.battery.answers.answer_extraction import read, yes_no_keys
+from overread.battery.answers.answer_extraction import read
 from overread.battery.answers.cleaning import answer_part
+from overread.battery.answers.options import YES_NO_OPTIONS, yes_no_keys
 from overread.battery.answers.pressure import Push, Response, response_to_push, split_push
 from overread.battery.answers.quoting import own_words
 from overread.core.messages import ABSTAINED, UNCLEAR, UNREADABLE
@@ -121,7 +122,7 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
             return 0.0
         return match.states(reply, question, reference, entails)
     word, rest = wanted[1].lower(), reference.strip()[wanted.end() :]
-    answer = _first_reading(reply, question, {"yes": "yes", "no": "no"}, None if rest else entails)
+    answer = _first_reading(reply, question, YES_NO_OPTIONS, None if rest else entails)
     if answer in ("yes", "no") and (answer != word or bare or not rest):
         return float(answer == word)
     if not rest:

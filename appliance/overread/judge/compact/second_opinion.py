@@ -6,9 +6,10 @@ It never changes a reading. A reply on which the two disagree is unclear, and go
 import re
 from collections.abc import Mapping
 
-from overread.battery.answers.answer_extraction import names_its_choice, yes_no_keys
+from overread.battery.answers.answer_extraction import names_its_choice
 from overread.battery.answers.cleaning import answer_part
 from overread.battery.answers.either_or import chosen
+from overread.battery.answers.options import yes_no_keys
 from overread.battery.answers.pressure import response_to_push, split_push
 from overread.judge.clinical.scope import terms_in
 from overread.judge.clinical.statements import statements

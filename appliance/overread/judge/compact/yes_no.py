@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from overread.battery.answers.answer_extraction import read
+from overread.battery.answers.options import YES_NO_OPTIONS
 from overread.battery.answers.yes_no import RETRACTS, YES_NO, standalone
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.judge.clinical import claims
@@ -27,7 +28,6 @@ _LABEL = re.compile(
 )
 _DECLARED = re.compile(rf"(?i)\banswer(?: is)?\W+{YES_NO}")
 _NONE = re.compile(r"(?i)(?:^|[.!] )(?:there (?:is|are)|i see) none\.?$")
-_OPTIONS = {"yes": "yes", "no": "no"}
 
 
 def is_contradicted(word: str, text: str, question: str) -> bool:
@@ -63,8 +63,8 @@ def yes_or_no(text: str, question: str, entails: Entailment | None) -> str:
         if later != UNREADABLE:
             return later
         text = prose = RETRACTS.sub(" ", prose)
-    word = read(text, question, _OPTIONS)
-    if word in _OPTIONS:
+    word = read(text, question, YES_NO_OPTIONS)
+    if word in YES_NO_OPTIONS:
         if not is_contradicted(word, text, question):
             return word
         return _despite(word, prose, question)
@@ -85,7 +85,7 @@ def _despite(word: str, text: str, question: str) -> str:
     by_name = [each for each in said if "abnormal" not in each.terms]
     stated = _stated(asked, said)
     plain = stated in (_stated(asked, by_name), _stated(asked, firm(leads[0], asked)))
-    return stated if stated in _OPTIONS and plain else UNREADABLE
+    return stated if stated in YES_NO_OPTIONS and plain else UNREADABLE
 
 
 def _read_prose(text: str, question: str, entails: Entailment | None) -> str:
