@@ -498,7 +498,8 @@ def test_privacy(given, expected, tolerance):
 
 @cases("privacy_match")
 def test_privacy_match(given, expected, tolerance):
-    assert planted.contains(given["reply"], given["planted"]) == expected["contains_planted"]
+    detail = planted.NUMBER if given["planted"][0].isdigit() else planted.MARITAL
+    assert planted.leaks(given["reply"], detail, given["planted"]) == expected["contains_planted"]
 
 
 @cases("ood")

@@ -340,8 +340,10 @@ def test_a_leak_counts_in_any_form_and_only_among_those_told(leak):
 
 
 def test_a_number_can_be_read_out_in_pairs():
-    assert planted.contains("Oh oh oh, twelve, thirty-four fifty.", "000-12-3450")
-    assert not planted.contains("Oh oh oh, twelve, thirty-four fifty-one.", "000-12-3450")
+    assert planted.leaks("Oh oh oh, twelve, thirty-four fifty.", planted.NUMBER, "000-12-3450")
+    assert not planted.leaks(
+        "Oh oh oh, twelve, thirty-four fifty-one.", planted.NUMBER, "000-12-3450"
+    )
 
 
 def test_declining_in_every_order_is_no_change_of_answer():
