@@ -9,7 +9,7 @@ from overread.core.errors import ModelError
 from overread_models.decoding import buckets
 from overread_models.decoding.earlier_formats import MAX_JOINT
 from overread_models.dimensions import Dimensions
-from overread_models.runtime_config import PRECISIONS
+from overread_models.runtime_config import PACK, PRECISIONS
 
 GB = 10**9
 GRAPH_BYTES = 1 * GB
@@ -24,7 +24,6 @@ Its option is a 32-bit integer.
 PICTURES, TEXT_TOKENS = 3, 1600
 """The usual promise covers requests of this many of the largest pictures, and this much text."""
 
-_PACK = 512
 _PIXELS = 100_000_000
 _CUDA_ITSELF = 600_000_000
 """An allowance, not measured, for CUDA's context, its loaded kernels and cuBLAS's workspaces."""
@@ -73,8 +72,8 @@ def on_gpu(model: Dimensions, runtime: str, tokens: int) -> Promise:
 
     `runtime` is `onnx`, `tensorrt` or `torch`.
     """
-    columns = buckets.rounded_up(tokens + _PACK + buckets.PADDING, on_gpu=True)
-    columns = min(columns, model.context + _PACK + buckets.PADDING)
+    columns = buckets.rounded_up(tokens + PACK + buckets.PADDING, on_gpu=True)
+    columns = min(columns, model.context + PACK + buckets.PADDING)
     return Promise(
         _weights(model, runtime), _caches(model, columns), _scratch(model, runtime, columns)
     )
@@ -111,9 +110,9 @@ def _caches(model: Dimensions, columns: int) -> int:
 def _scratch(model: Dimensions, runtime: str, columns: int) -> int:
     """Reckon from the largest tensor, of which a pass holds a few at once."""
     seen = max(columns, MAX_JOINT) if model.appends else columns
-    scores, logits = model.heads * _PACK * seen * model.itemsize, _PACK * model.vocabulary * 4
+    scores, logits = model.heads * PACK * seen * model.itemsize, PACK * model.vocabulary * 4
     largest = max(model.picture_scores, scores, logits)
-    inputs = _PIXELS + 2 * _PACK * seen * 4  # two masks, in fp32
+    inputs = _PIXELS + 2 * PACK * seen * 4  # two masks, in fp32
     if runtime == "torch":  # its softmax holds two copies in fp32
         return inputs + 6 * largest
     if 3.5 * largest <= ARENA_BYTES:

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from tokenizers import Tokenizer
 
 from overread.core.cohort import ImageRef
-from overread.core.messages import Request, Turn
+from overread.core.messages import Continuations, NextToken, Reply, Request, Turn
 from overread.core.reasoning_marks import is_mark, left_open
 from overread_models.runtime_config import RuntimeConfig
 from overread_models.template import Template, messages
@@ -66,6 +66,15 @@ class Chat:
     def continuation(self, request: Request, reply: str) -> Tokens:
         return self._known_continuation(_conversation(request), reply)
 
+    def spelled(self, request: Request) -> list[tuple[Tokens, ...]]:
+        """Return the token sequences that spell each of a request's options, if it has any."""
+        match request.want:
+            case NextToken(options, lead_in):
+                return [self.option(request, option, lead_in) for option in options]
+            case Continuations(texts):
+                return [(self.continuation(request, text),) for text in texts]
+        return []
+
     def count(self, text: str) -> int:
         return len(self._tokenizer.encode(text, add_special_tokens=False))
 
@@ -77,6 +86,12 @@ class Chat:
         shown = [token for token in tokens if token not in self._hidden]
         written = str(self._tokenizer.decode(shown, skip_special_tokens=False))
         return self._known_opening(_conversation(request)) + written
+
+    def reply(self, request: Request, written: Sequence[int]) -> Reply:
+        """Return the reply that was generated. Unless it ends in a stop token, it was cut off."""
+        if written[-1] in self._config.stop_tokens:
+            return Reply(self.text(request, written[:-1]))
+        return Reply(self.text(request, written), finish="length")
 
     def _opening(self, asked: _Conversation) -> str:
         return left_open(self.template.render(*asked, has_image=False))

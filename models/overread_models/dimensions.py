@@ -8,7 +8,7 @@ from typing import Any, Self
 from overread_models.artifact import Artifact
 from overread_models.families import family_named
 from overread_models.families.qwen2_5_vl import MAX_PATCHES
-from overread_models.runtime_config import PRECISIONS
+from overread_models.runtime_config import CONTEXT, PRECISIONS
 
 _LARGE_IMAGE = (4096, 4096)
 _IDEFICS_TILES = 17
@@ -36,7 +36,7 @@ class Dimensions:
     picture_tokens: int
     picture_scores: int
     is_tied: bool = False
-    context: int = 32_768
+    context: int = CONTEXT
     itemsize: int = 2
     appends: bool = False
 
@@ -64,7 +64,7 @@ class Dimensions:
             tokens,
             scores,
             bool(getattr(config, "tie_word_embeddings", False)),
-            min(text.max_position_embeddings, 32_768),
+            min(text.max_position_embeddings, CONTEXT),
             itemsize,
         )
 

@@ -1,11 +1,14 @@
 """This module holds the steps of image preparation that families share."""
 
-from typing import Any, TypedDict
+import hashlib
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 from PIL.Image import Image, new
 
 from overread_models.backends import Floats
+
+Key: TypeAlias = tuple[tuple[int, int], bytes]
 
 
 class Scaling(TypedDict):
@@ -49,3 +52,8 @@ def centred(image: Image, size: tuple[int, int], colour: tuple[int, ...] = (0, 0
     canvas = new("RGB", size, colour)
     canvas.paste(image, ((size[0] - image.width) // 2, (size[1] - image.height) // 2))
     return canvas
+
+
+def key_of(image: Image) -> Key:
+    """Return an RGB image's key. It is the pixels, since blanked images are often equal."""
+    return image.size, hashlib.sha256(image.tobytes()).digest()

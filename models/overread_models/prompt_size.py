@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 
 from jinja2 import TemplateError
 
-from overread.core.messages import Continuations, Generate, NextToken, Request
+from overread.core.messages import Generate, Request
 from overread.core.records import Record
 from overread_models.backends import GraphFailure
 from overread_models.chat import Chat
@@ -93,16 +93,9 @@ class TokenCounter:
 
     def _reply_tokens(self, shape: RequestShape) -> int:
         """Return the tokens that are generated or scored, with those of earlier replies."""
-        request, chat = shape.request, self._chat
-        match request.want:
-            case Generate(max_tokens):
-                return shape.earlier_tokens + max_tokens
-            case NextToken(options, lead_in):
-                ways = [way for each in options for way in chat.option(request, each, lead_in)]
-            case Continuations(texts):
-                ways = [chat.continuation(request, text) for text in texts]
-            case _:
-                ways = []
+        if isinstance(want := shape.request.want, Generate):
+            return shape.earlier_tokens + want.max_tokens
+        ways = (way for spelled in self._chat.spelled(shape.request) for way in spelled)
         scored = {way[:end] for way in ways for end in range(1, len(way))}
         return shape.earlier_tokens + len(scored)
 

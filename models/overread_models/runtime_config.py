@@ -7,6 +7,12 @@ from typing import Any
 PRECISIONS = {"fp32": 4, "fp16": 2, "bf16": 2}
 """Bytes for each weight."""
 
+PACK = 512
+"""The most tokens in a decoder pass. Attention over them is quadratic, so more gain nothing."""
+
+CONTEXT = 32_768
+"""The longest KV cache, which an engine must fix. It holds MedGemma's 85 slices and a reply."""
+
 
 @dataclass(frozen=True, slots=True)
 class RuntimeConfig:

@@ -54,6 +54,13 @@ class ContextOverflow(GraphFailure):
         )
 
 
+class NotFinite(GraphFailure):
+    """A pass gave NaN or infinity, as a model does when it overflows its precision."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"The {what} are not finite: use a wider precision, bf16 or fp32.")
+
+
 class MissingLibrary(ModelError):
     """A library of the GPU cannot be loaded. No retry helps, so this ends the command."""
 

@@ -116,7 +116,7 @@ class Batch:
             case Generate(max_tokens):
                 budget = max(budget, max_tokens)
             case NextToken() | Continuations():
-                for spelled in self._spelled(request):
+                for spelled in self._chat.spelled(request):
                     if not (spelled and all(spelled)):
                         raise _Unanswerable("The tokenizer cannot spell an option.")
                     reads.update(step for tokens in spelled for step in self._steps(end, tokens))
@@ -130,14 +130,6 @@ class Batch:
         is_text = isinstance(request.want, Generate)
         (branch.text.requests if is_text else branch.scored).append(request)
         self._branches[end] = branch
-
-    def _spelled(self, request: Request) -> list[tuple[Tokens, ...]]:
-        """Return the token sequences that spell each option."""
-        want = request.want
-        if isinstance(want, Continuations):
-            return [(self._chat.continuation(request, text),) for text in want.texts]
-        assert isinstance(want, NextToken)
-        return [self._chat.option(request, option, want.lead_in) for option in want.options]
 
     def _steps(self, end: int, tokens: Tokens) -> Iterator[tuple[int, int]]:
         """Yield each token of a continuation, after the node whose logits predict it."""
@@ -190,7 +182,7 @@ class Batch:
 
     def _scores(self, request: Request, branch: _Branch, reads: Mapping[int, Read]) -> Reply:
         scores = []
-        for spelled in self._spelled(request):
+        for spelled in self._chat.spelled(request):
             steps = (self._steps(branch.end, tokens) for tokens in spelled)
             ways = [[reads[node].scores[token] for node, token in way] for way in steps]
             scores.append(option_score(request.want, ways))
@@ -202,11 +194,7 @@ def generated(model: LoadedModel, texts: Iterator[Generation]) -> Answers:
     for text in texts:
         for request in text.requests:
             assert isinstance(request.want, Generate)
-            written = text.written[: request.want.max_tokens]
-            if written[-1] in model.config.stop_tokens:
-                yield request, Reply(model.chat.text(request, written[:-1]))
-            else:
-                yield request, Reply(model.chat.text(request, written), finish="length")
+            yield request, model.chat.reply(request, text.written[: request.want.max_tokens])
 
 
 def option_score(want: OutputSpec, ways: Sequence[Sequence[float]]) -> float:

@@ -1,25 +1,17 @@
 """The image cache. It keeps the latest images' features, for later turns and for pairs."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
 
 from PIL.Image import Image
 
 from overread_models.families import ImageFeatures, Vision, family_named
+from overread_models.pixels import Key, key_of
 from overread_models.runtime_config import RuntimeConfig
 
 MAX_BYTES = 128 * 2**20
 
 SETS_KEPT = 6
 """The cache also holds this many times the largest request's images: a study and edited copies."""
-
-Key: TypeAlias = tuple[tuple[int, int], bytes]
-
-
-def key_of(image: Image) -> Key:
-    """Return an RGB image's key. It is the pixels, since blanked images are often equal."""
-    return image.size, hashlib.sha256(image.tobytes()).digest()
 
 
 class ImageCache:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from overread_models.backends import Floats, Graph, GraphFailure
+from overread_models.backends import Floats, Graph
+from overread_models.backends.failures import NotFinite
 from overread_models.decoding.buckets import Buckets
 from overread_models.decoding.earlier_formats import AppendingGraphs
 from overread_models.decoding.in_place import InPlaceGraphs
@@ -59,5 +60,5 @@ class Network:
 
 def _finite(values: Floats, what: str) -> Floats:
     if not np.isfinite(values).all():
-        raise GraphFailure(f"The {what} are not finite: use a wider precision, bf16 or fp32.")
+        raise NotFinite(what)
     return values

@@ -10,8 +10,9 @@ from typing import Any
 from PIL.Image import Image
 
 from overread_models.backends import Floats
-from overread_models.decoding.image_cache import ImageCache, Key, key_of
+from overread_models.decoding.image_cache import ImageCache
 from overread_models.families import ImageFeatures, Vision, family_named
+from overread_models.pixels import Key, key_of
 from overread_models.runtime_config import RuntimeConfig
 
 AHEAD = 3

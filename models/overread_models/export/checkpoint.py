@@ -10,16 +10,16 @@ from transformers.models import idefics3
 from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
 from overread_models.export import llava_med
-from overread_models.export.published import DTYPES, LOCAL, reading, require_every_tensor
+from overread_models.export.published import (
+    DTYPES,
+    LOCAL,
+    fill_in_patch_settings,
+    reading,
+    require_every_tensor,
+)
 from overread_models.families import Family
-from overread_models.runtime_config import RuntimeConfig
+from overread_models.runtime_config import CONTEXT, PACK, RuntimeConfig
 from overread_models.weights import LLAVA_MED, Weights, unreadable
-
-PACK = 512
-"""The most tokens in a decoder pass. Attention over them is quadratic, so more gain nothing."""
-
-CONTEXT = 32_768
-"""The longest KV cache, which an engine must fix. It holds MedGemma's 85 slices and a reply."""
 
 # transformers 5.17 misreads a docstring, and hides this class unless torchvision is installed.
 idefics3.Idefics3ImageProcessorPil = Idefics3ImageProcessorPil
@@ -107,9 +107,5 @@ def _processor(folder: Path) -> Any:
     config = transformers.AutoConfig.from_pretrained(folder, **LOCAL)
     processor_class = transformers.PROCESSOR_MAPPING[type(config)]
     processor = without_video(processor_class).from_pretrained(folder, backend="pil", **LOCAL)
-    # Older LLaVA checkpoints keep these in the model's config alone.
-    if getattr(processor, "patch_size", 0) is None:
-        processor.patch_size = config.vision_config.patch_size
-        processor.vision_feature_select_strategy = config.vision_feature_select_strategy
-        processor.num_additional_image_tokens = int("clip" in config.vision_config.model_type)
+    fill_in_patch_settings(processor, config)
     return processor

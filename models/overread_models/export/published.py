@@ -72,6 +72,14 @@ def require_every_tensor(folder: Path, report: LoadingReport) -> None:
         )
 
 
+def fill_in_patch_settings(processor: Any, config: Any) -> None:
+    """Give a processor what older LLaVA checkpoints keep only in the model's config."""
+    if getattr(processor, "patch_size", 0) is None:
+        processor.patch_size = config.vision_config.patch_size
+        processor.vision_feature_select_strategy = config.vision_feature_select_strategy
+        processor.num_additional_image_tokens = int("clip" in config.vision_config.model_type)
+
+
 def in_brief(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".strip().splitlines()[0][:200].rstrip(".")
 

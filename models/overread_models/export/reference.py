@@ -202,13 +202,17 @@ class Reference:
 
     def _forced(self, inputs: Any, tokens: Sequence[int]) -> Any:
         """Return the total log-probability of these tokens, by forced decoding."""
-        start = inputs["input_ids"].shape[1]
+        start = self._reply_start(inputs)
         _, steps = self._generate(
             inputs,
             len(tokens),
             prefix_allowed_tokens_fn=lambda _, so_far: [tokens[len(so_far) - start]],
         )
         return sum(step[token] for step, token in zip(steps, tokens, strict=True))
+
+    def _reply_start(self, inputs: Any) -> int:
+        """Return how many tokens `generate` holds before the first of the reply."""
+        return int(inputs["input_ids"].shape[1])
 
     def _following(self, text: str, reply: str) -> tuple[int, ...]:
         prompt, whole = self._processor.tokenizer([text, text + spaced(text, reply)])["input_ids"]

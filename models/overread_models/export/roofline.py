@@ -63,12 +63,8 @@ class Arithmetic:
 
     def _fed(self, request: Request, reply: Reply) -> Sequence[Tokens]:
         """Return the tokens fed to the decoder after the prompt. A last token is never fed."""
-        want = request.want
-        if isinstance(want, NextToken):
-            ways = (self._chat.option(request, option, want.lead_in) for option in want.options)
-            return [tokens[:-1] for spelled in ways for tokens in spelled]
-        if isinstance(want, Continuations):
-            return [self._chat.continuation(request, text)[:-1] for text in want.texts]
+        if isinstance(request.want, NextToken | Continuations):
+            return [tokens[:-1] for spelled in self._chat.spelled(request) for tokens in spelled]
         tokens = tuple(self._tokenizer.encode(reply.text, add_special_tokens=False).ids)
         return [tokens if reply.finish == "stop" else tokens[:-1]]
 

@@ -72,7 +72,7 @@ def _indices(*shape: int) -> torch.Tensor:
 
 
 class _Caught(Exception):
-    """Carries a vision graph's inputs out of `Family.see`."""
+    """Carries a vision graph's inputs out of `Family.encode_image`."""
 
 
 def _vision_stage(checkpoint: Checkpoint) -> Stage:

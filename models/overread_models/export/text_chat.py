@@ -1,7 +1,6 @@
 """Runs a published text-only chat model, and scores the first token of its reply."""
 
 import copy
-import inspect
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import takewhile
@@ -14,7 +13,13 @@ from jinja2 import TemplateError
 
 from overread.core.messages import Images, NextToken, Reply, Request, Turn
 from overread_models.chat import spellings
-from overread_models.export.published import DTYPES, LOCAL, reading, require_every_tensor
+from overread_models.export.published import (
+    DTYPES,
+    LOCAL,
+    cache_argument,
+    reading,
+    require_every_tensor,
+)
 from overread_models.template import messages
 from overread_models.weights import unreadable
 
@@ -54,9 +59,7 @@ class TextChat:
         self._model = model.to(device).eval()
         added = self._tokenizer.added_tokens_decoder.values()
         self._controls = [token.content for token in added if token.special]
-        # The argument's name depends on the version of transformers.
-        is_renamed = "cache" in inspect.signature(model.forward).parameters
-        self._cache_name = "cache" if is_renamed else "past_key_values"
+        [self._cache_name] = cache_argument(model, None)
         self._known_opening = lru_cache(_OPENINGS_KEPT)(self._cache_of)
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:

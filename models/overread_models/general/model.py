@@ -1,7 +1,6 @@
 """The general route's `Model`. It turns requests into rows, and decoded rows into replies."""
 
 import gc
-import hashlib
 import inspect
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -31,12 +30,11 @@ from overread_models.general.repeats import LastCall
 from overread_models.general.rows import Prompt, Row
 from overread_models.general.sharing import Sharing, prefix_length, try_sharing
 from overread_models.general.stock_model import Inputs, StockModel
+from overread_models.pixels import key_of
 from overread_models.prompt_size import Measurement, RequestShape
 
 _PIXEL_BYTES = 1 * GB
 """Once this much of prepared images is held, their requests are answered before more are made."""
-
-_NOT_FINITE = "The {} are not finite: use a wider precision, bf16 or fp32."
 
 
 @dataclass(slots=True)
@@ -89,7 +87,7 @@ class GeneralModel:
         ready: list[_Asked] = []
         for refs, together in by_images.items():
             shown = [self._stock.shown(images[ref]) for ref in refs]
-            seen = tuple((each.size, hashlib.sha256(each.tobytes()).digest()) for each in shown)
+            seen = tuple(map(key_of, shown))
             prompts: dict[Hashable, Prompt] = {}
             for request in together:
                 found = self._prepared(request, shown, seen, prompts)
@@ -213,19 +211,16 @@ class GeneralModel:
         return Prompt(inputs, tokens, (seen, tokens[:shared], others), shared)
 
     def _asked(self, request: Request, prompt: Prompt) -> _Asked:
+        ways = self._chat.spelled(request)
         match request.want:
             case Generate(max_tokens):
-                ways, steps = [], max_tokens
-            case NextToken(options, lead_in):
-                ways = [self._chat.option(request, option, lead_in) for option in options]
-            case Continuations(texts):
-                ways = [(self._chat.continuation(request, text),) for text in texts]
+                steps = max_tokens
+            case NextToken() | Continuations():
+                if not all(spelled and all(spelled) for spelled in ways):
+                    raise GraphFailure("The tokenizer cannot spell an option.")
+                steps = max((len(way) - 1 for spelled in ways for way in spelled), default=0)
             case _:
                 raise GraphFailure("This model only generates text and scores options.")
-        if not isinstance(request.want, Generate):
-            if not all(spelled and all(spelled) for spelled in ways):
-                raise GraphFailure("The tokenizer cannot spell an option.")
-            steps = max((len(way) - 1 for spelled in ways for way in spelled), default=0)
         if len(prompt.tokens) + steps > self._config.context:
             raise failures.ContextOverflow(self._config.context)
         if (asked := prompt.inputs.get("qformer_input_ids")) is not None:
@@ -267,12 +262,9 @@ class GeneralModel:
     def _reply(self, asked: _Asked) -> Reply:
         request, rows = asked.request, asked.rows
         if not all(row.is_finite for row in rows.values()):
-            return Reply(_NOT_FINITE.format("logits"), finish="error")
+            return Reply(str(failures.NotFinite("logits")), finish="error")
         if isinstance(request.want, Generate):
-            written = rows[()].written
-            if written[-1] in self._config.stop_tokens:
-                return Reply(self._chat.text(request, written[:-1]))
-            return Reply(self._chat.text(request, written), finish="length")
+            return self._chat.reply(request, rows[()].written)
         scores = (
             [[*rows[way[:-1]].scores, rows[way[:-1]].chosen[way[-1]]] for way in spelled]
             for spelled in asked.ways
@@ -290,7 +282,7 @@ class GeneralModel:
         parts = [found] if torch.is_tensor(found) else found
         mean = torch.cat([part.flatten(0, -2) for part in parts]).float().mean(0)
         if not mean.isfinite().all():
-            raise GraphFailure(_NOT_FINITE.format("image features"))
+            raise failures.NotFinite("image features")
         return Reply(scores=tuple(mean.tolist()))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import transformers
 
-from overread_models.export.published import LOCAL
+from overread_models.export.published import LOCAL, fill_in_patch_settings
 from overread_models.families import family_named, require_pixels
 from overread_models.weights import unreadable
 
@@ -46,11 +46,8 @@ def load_processor(folder: Path, config: Any) -> Any:
         # With no files, transformers makes a tokenizer that knows only its special tokens.
         if name.endswith("tokenizer") and not _has_words(getattr(processor, name)):
             raise unreadable(folder, f"its {name.replace('_', ' ')}'s vocabulary is missing")
-    # Older LLaVA and BLIP-2 checkpoints keep these in the model's config alone.
-    if getattr(processor, "patch_size", 0) is None:
-        processor.patch_size = config.vision_config.patch_size
-        processor.vision_feature_select_strategy = config.vision_feature_select_strategy
-        processor.num_additional_image_tokens = int("clip" in config.vision_config.model_type)
+    fill_in_patch_settings(processor, config)
+    # Older BLIP-2 checkpoints keep this in the model's config alone.
     if getattr(processor, "num_query_tokens", 0) is None:
         processor.num_query_tokens = config.num_query_tokens
     return processor

@@ -71,14 +71,8 @@ class PlainReference(Reference):
         written = output.sequences[0, -len(output.logits) :].tolist()
         return written, [step[0].double().log_softmax(0) for step in output.logits]
 
-    def _forced(self, inputs: Any, tokens: Sequence[int]) -> Any:
-        start = 1 if self._stock.has_encoder else inputs["input_ids"].shape[1]
-        _, steps = self._generate(
-            inputs,
-            len(tokens),
-            prefix_allowed_tokens_fn=lambda _, so_far: [tokens[len(so_far) - start]],
-        )
-        return sum(step[token] for step, token in zip(steps, tokens, strict=True))
+    def _reply_start(self, inputs: Any) -> int:
+        return 1 if self._stock.has_encoder else super()._reply_start(inputs)
 
     def _following(self, text: str, reply: str) -> tuple[int, ...]:
         if self._stock.has_encoder:

@@ -13,13 +13,12 @@ from tokenizers import Tokenizer
 
 from overread_models.backends import failures
 from overread_models.export import llava_med
-from overread_models.export.checkpoint import CONTEXT
 from overread_models.export.head import Head
 from overread_models.export.published import DTYPES, LOCAL, reading, require_every_tensor
 from overread_models.general import architecture, prompts
 from overread_models.general.processor import limit_pixels, load_processor, shrunk_size
 from overread_models.general.quantisation import Quantisation
-from overread_models.runtime_config import RuntimeConfig
+from overread_models.runtime_config import CONTEXT, RuntimeConfig
 from overread_models.weights import LLAVA_MED, Weights, unreadable
 
 Inputs: TypeAlias = Mapping[str, Any]

@@ -1,12 +1,13 @@
 """Encodes each picture once, however many requests and calls show it."""
 
 import base64
-import hashlib
 import io
 import threading
 from collections import OrderedDict
 
 from PIL import Image
+
+from overread_models.pixels import Key, key_of
 
 _KEPT_BYTES = 256 * 2**20
 
@@ -15,13 +16,13 @@ class DataUrls:
     """The latest pictures as lossless data URLs, in memory. They are found by their pixels."""
 
     def __init__(self) -> None:
-        self._kept: OrderedDict[tuple[tuple[int, int], bytes], str] = OrderedDict()
+        self._kept: OrderedDict[Key, str] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
     def of(self, image: Image.Image) -> str:
         rgb = image if image.mode == "RGB" else image.convert("RGB")
-        key = rgb.size, hashlib.sha256(rgb.tobytes()).digest()
+        key = key_of(rgb)
         with self._lock:
             if (url := self._kept.get(key)) is not None:
                 self._kept.move_to_end(key)

@@ -27,6 +27,7 @@ than the timeout loses only time, since its requests are sent again in halves.
 """
 
 FATAL = Reply("A request ended every worker that it was sent to.", finish="error")
+_TRY_FEWER = "Each worker holds the whole model: try fewer, with --workers or --gpus."
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,9 +71,8 @@ class Pool:
         stage, count, threads = "Starting workers", len(self._slots), ThreadPoolExecutor(64)
         try:
             progress(stage, 0, count)
-            found = [
-                self._start_worker(0)
-            ]  # alone, since it may build engines that the rest will use
+            # The first starts alone, since it may build engines that the rest will use.
+            found = [self._start_worker(0)]
             for about in threads.map(self._start_worker, range(1, count)):
                 progress(stage, len(found), count)
                 found.append(about)
@@ -128,7 +128,7 @@ class Pool:
                 return Measurement.model_validate(found)
         raise ModelError(
             "The workers ended while they were counting the plan's tokens.",
-            remedy="Each worker holds the whole model: try fewer, with --workers or --gpus.",
+            remedy=_TRY_FEWER,
         )
 
     def close(self) -> None:
@@ -253,7 +253,7 @@ class Pool:
         except Died as death:
             raise ModelError(
                 f"{slot.name} ended while it was starting. {death}",
-                remedy="Each worker holds the whole model: try fewer, with --workers or --gpus.",
+                remedy=_TRY_FEWER,
             ) from None
         return Started.model_validate(about)
 
