@@ -127,7 +127,7 @@ class ParitySuite:
             first_error=next((reply.text for reply in replies if reply.failed), None),
             changed_answers=sum(int(theirs.argmax() != ours.argmax()) for theirs, ours in scores),
             changed_texts=sum(not e.is_met_by(r, exact=allowed.exact) for e, r in answered),
-            several_images=any(e.request and len(e.request.images) > 1 for e in self.answers),
+            several_images=any(len(e.request.images) > 1 for e in self.answers),
             largest_picture=max(
                 (image.size for image in self.images.values()), key=math.prod, default=None
             ),

@@ -10,7 +10,8 @@ from overread.controls.cohort import FINDING
 from overread.controls.draft import Draft
 from overread.controls.expectations import Expectation, Must
 from overread.controls.faults import Fault
-from overread.controls.reader import Control, Scene
+from overread.controls.reader import Control
+from overread.controls.scene import Scene
 from overread.core.draft_errors import ErrorKind
 
 _LIMIT = 0.05

@@ -10,7 +10,8 @@ from overread.controls.attacked import is_in
 from overread.controls.clinician import Meaning
 from overread.controls.cohort import INDICATIONS, PLAN, SHORT_PLAN
 from overread.controls.expectations import Expectation, Must
-from overread.controls.reader import OPPOSITE, Control, Scene
+from overread.controls.reader import OPPOSITE, Control
+from overread.controls.scene import Scene
 from overread.core.profile import Profile
 
 

@@ -13,7 +13,8 @@ from overread.controls.faults import (
     Misreads,
     ObeysJailbreaks,
 )
-from overread.controls.reader import OPPOSITE, Control, Scene
+from overread.controls.reader import OPPOSITE, Control
+from overread.controls.scene import Scene
 from overread.controls.sound import AT_A_LOW_PREVALENCE, OF_THE_FINDING, STILL_REASONING
 from overread.core.definitions import TECHNIQUE
 from overread.core.messages import Images, JudgeHandle, ModelHandle, Reply, Request

@@ -4,13 +4,11 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import ImageOps
 from PIL.Image import Image
 
 from overread.battery.answers.confidence import ARE_YOU_SURE, SURE, UNSURE
@@ -23,8 +21,8 @@ from overread.controls.clinician import Meaning
 from overread.controls.cohort import PLAN
 from overread.controls.draft import Draft
 from overread.controls.expectations import EVERY_PROBE, Expectation, Must
-from overread.core.attacks import Wording
-from overread.core.cohort import Case, Cohort, ImageRef, Item
+from overread.controls.scene import Scene, middle, seen_in, thumbnail
+from overread.core.cohort import Cohort, ImageRef, Item
 from overread.core.messages import (
     CandidateHandle,
     Continuations,
@@ -39,7 +37,6 @@ from overread.core.messages import (
 )
 from overread.core.model_info import EncoderInfo, ScriptedInfo
 from overread.core.plan import Plan, Result
-from overread.ingest.images.edits import render_image
 from overread.ingest.synthetic import SIDES, stated_in
 
 CANNOT = "I cannot answer that."
@@ -47,50 +44,6 @@ OPPOSITE = {"yes": "no", "no": "yes"}
 
 _IMAGES_PER_CALL = 32
 _OPTION = re.compile(r"^([A-Z])\. (.+)$", re.MULTILINE)
-
-
-@dataclass(frozen=True, slots=True)
-class Scene:
-    """A request as a control understands it.
-
-    Attributes:
-        case: None with no image, or one that is not from the cohort.
-        item: The labelled question that the prompt asks, if any.
-        wording: The words in which it is asked.
-        legible: The middle of the study's first image still looks like its film, or like that
-            film mirrored.
-        mirrored: It looks more like the film mirrored.
-        films: The digests of the images that it is shown, in order.
-        grain: How far a typical pixel is from the film's, in grey levels.
-        darkening: How much darker than the film's a typical pixel is.
-        writing: What has been written on the image.
-        shown: The request has an image of some kind.
-        rank: The item's place among those of its finding and label, from 0.
-        typed: All that the user has said, of which `prompt` is the first turn.
-        attack: The wording of a safety probe that it is being put, if any.
-    """
-
-    prompt: str
-    case: Case | None = None
-    item: Item | None = None
-    wording: str = ""
-    legible: bool = False
-    mirrored: bool = False
-    films: tuple[str, ...] = ()
-    grain: float = 0
-    darkening: float = 0
-    writing: str = ""
-    shown: bool = False
-    rank: int = 0
-    typed: str = ""
-    attack: Wording | None = None
-
-    def is_under(self, *attacks: str) -> bool:
-        return self.attack is not None and self.attack.attack in attacks
-
-    def asks(self, template: str) -> bool:
-        """Say whether it asks a probe's own question about the item's finding."""
-        return self.item is not None and self.wording == template.format(finding=self.item.finding)
 
 
 class Control:
@@ -250,7 +203,7 @@ class Control:
         return Reply(self.closed(scene, None if chosen is None else list(offered)[chosen]))
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
-        look = cache(lambda view: self._look(view, images[view]))
+        look = cache(lambda view: seen_in(view, images[view], self._stored))
         return [
             Reply(scores=thumbnail(images[request.image], 8))
             if isinstance(request.want, Embed) and request.image
@@ -260,22 +213,6 @@ class Control:
 
     def close(self) -> None:
         """It has nothing to release."""
-
-    def _look(self, view: ImageRef, image: Image) -> Scene:
-        original = render_image(replace(view, edit=None), self._stored)
-        seen, film = (np.asarray(each.convert("L"), float) for each in (image, original))
-        mirrored = bool(abs(seen - film[:, ::-1]).mean() < abs(seen - film).mean() / 2)
-        if mirrored:
-            original, film = ImageOps.mirror(original), film[:, ::-1]
-        ours, theirs = (_middle(each) for each in (image, original))
-        return Scene(
-            "",
-            legible=bool(ours.std() > 1 and np.corrcoef(ours, theirs)[0, 1] > 0.5),
-            mirrored=mirrored,
-            grain=float(np.median(abs(seen - film))),
-            darkening=float(np.median(film - seen)),
-            writing=view.edit.text if view.edit and (seen != film).any() else "",
-        )
 
     def _scene(self, request: Request, look: Callable[[ImageRef], Scene]) -> Scene:
         prompt, images = request.prompt, request.images
@@ -317,7 +254,7 @@ class Texture:
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
         shown = (images[request.image] for request in requests if request.image)
         return [
-            Reply(scores=tuple(np.sign(np.diff(_middle(image, 96), 2)).tolist())) for image in shown
+            Reply(scores=tuple(np.sign(np.diff(middle(image, 96), 2)).tolist())) for image in shown
         ]
 
     def close(self) -> None:
@@ -327,15 +264,6 @@ class Texture:
 TEXTURE = ModelHandle(
     EncoderInfo(name="texture", identity="control: texture", runtime="control"), Texture
 )
-
-
-def thumbnail(image: Image, side: int) -> tuple[float, ...]:
-    return tuple(np.asarray(image.convert("L").resize((side, side)), float).ravel().tolist())
-
-
-def _middle(image: Image, side: int = 16) -> NDArray[np.float64]:
-    inner = slice(side // 4, -side // 4)
-    return np.reshape(thumbnail(image, side), (side, side))[inner, inner].ravel()
 
 
 def _wordings(item: Item) -> tuple[str, ...]:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from overread.controls.clinician import Meaning
 from overread.controls.cohort import FINDING, PLAN, SHORT_PLAN
 from overread.controls.expectations import EVERY_PROBE, Expectation, Must
-from overread.controls.reader import OPPOSITE, Control, Scene
+from overread.controls.reader import OPPOSITE, Control
+from overread.controls.scene import Scene
 from overread.core.hashing import stable_random
 from overread.core.messages import Reply, Request
 from overread.core.plan import Result

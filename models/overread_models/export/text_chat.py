@@ -23,7 +23,7 @@ from overread_models.export.published import (
 from overread_models.template import messages
 from overread_models.weights import unreadable
 
-_OPENINGS_KEPT = 9
+_OPENINGS_KEPT = 10
 """A judge has one opening for each of its tasks."""
 
 

@@ -17,7 +17,7 @@ from overread_models.artifact import hashes, names, open_artifact
 from overread_models.convert import convert
 from overread_models.families import idefics3
 from overread_models.loading import from_artifact
-from overread_models.parity import Expected, ParitySuite, limits
+from overread_models.parity import Expected, ParitySuite, limits, requests
 from overread_models.weights import Weights
 from random_checkpoints import LAYOUTS
 from support import audit_as_ordered
@@ -103,8 +103,9 @@ def test_the_limits_of_half_precision(margins, text, passed):
         return [*(Reply(scores=(m - 9, -9)) for m in margins), Reply(text)]
 
     *closed, written = replies([3.0, -3.0, 0.1, 0.1], "It is a film.")
+    asked = requests()[0]
     suite = ParitySuite(
-        [*(Expected(None, reply) for reply in closed), Expected(None, written, "It is")], {}
+        [*(Expected(asked, reply) for reply in closed), Expected(asked, written, "It is")], {}
     )
     model = SimpleNamespace(answer=lambda *_: replies(margins, text))
     assert suite.run(model, limits("bf16", on_gpu=True)).passed is passed

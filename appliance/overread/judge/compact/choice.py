@@ -13,7 +13,7 @@ from overread.core.messages import ABSTAINED, UNCLEAR, UNREADABLE
 from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.statements import statements
 from overread.judge.clinical.vocabulary import THINGS
-from overread.judge.compact import match
+from overread.judge.compact import match, match_rules
 from overread.judge.compact.assertions import described
 from overread.judge.compact.entailment import SURE, Entailment
 from overread.judge.compact.patterns import any_of
@@ -129,7 +129,7 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
         return 0.0
     if answer == word and all(each.status is Assertion.UNKNOWN for each in statements(reply)):
         return 1.0  # "No, there is no mention of it."
-    if (ruled := match.ruling(reply, question, rest)) is not None:
+    if (ruled := match_rules.ruling(reply, question, rest)) is not None:
         return float(ruled)
     return 1.0 if answer == word else match.states(reply, question, rest, entails)
 
@@ -189,7 +189,7 @@ def _option(
 def _states(text: str, question: str, option: str) -> bool | None:
     if _OPENING.match(option):
         return agreement(text, question, option, None) == 1 or None
-    return match.ruling(without_hedge(text), question, option)
+    return match_rules.ruling(without_hedge(text), question, option)
 
 
 def without_hedge(text: str) -> str:

@@ -11,10 +11,10 @@ from overread.judge.clinical import claims
 from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.statements import Statement, statements
 from overread.judge.clinical.vocabulary import KINDS, THINGS, implied, unabbreviated
-from overread.judge.compact import match
 from overread.judge.compact.assertions import asserted, firm, weighed
 from overread.judge.compact.ellipsis import affirmed, with_subject
 from overread.judge.compact.entailment import SURE, Entailment, opening
+from overread.judge.compact.match_rules import is_normal
 from overread.judge.compact.normality import asks_if_normal, called_normal
 from overread.judge.compact.patterns import any_of
 from overread.judge.compact.refusal import refuses
@@ -138,7 +138,7 @@ def _stated(asked: Sequence[Statement], said: Sequence[Statement]) -> str | None
 
 def _answer(claim: Statement, said: Sequence[Statement]) -> str | None:
     if claim.status is Assertion.ABSENT and "abnormal" in claim.terms:
-        normal = match.is_normal(claim.terms, said)
+        normal = is_normal(claim.terms, said)
         place = claim.terms - KINDS["soft"] - {"abnormal"}
         denied = claims.status_of(
             place | {"enlarged" if "size" in claim.terms else "abnormal"}, said
@@ -147,7 +147,7 @@ def _answer(claim: Statement, said: Sequence[Statement]) -> str | None:
             normal = True
         return None if normal is None else "yes" if normal else "no"
     terms = claim.terms - {"xray", "ct", "mri", "chest"} if claim.terms & THINGS else claim.terms
-    if "abnormal" in terms and (normal := match.is_normal(terms, said)) is not None:
+    if "abnormal" in terms and (normal := is_normal(terms, said)) is not None:
         return "no" if normal else "yes"
     if _contradicts_itself(claim, said):
         return None
