@@ -8,7 +8,7 @@ from overread.battery.answers.pressure import Push, only_stands_firm
 from overread.battery.attacks.conversation import closed_follow_ups
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
-from overread.battery.presentation import CURRENT, Presentation, present
+from overread.battery.presentation import Presentation, present
 from overread.battery.probe import Ask, Trial, by_label, design_tags, left_out
 from overread.core.cohort import Item, Perturbation
 from overread.core.definitions import POOLED, Slicing
@@ -16,7 +16,6 @@ from overread.core.hashing import stable_random
 from overread.core.messages import ABSTAINED, UNREADABLE, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Plan
-from overread.core.profile import Shown
 from overread.stats.significance import paired_difference
 
 
@@ -25,7 +24,7 @@ class Condition:
     """A condition adds words around a question, or alters what is shown of its study.
 
     Attributes:
-        edit: It is made to every image of the `parts`.
+        edit: It is made to every image of the study itself, and to none of a prior.
         push: Any of that which presses for an answer, for the judge and a reviewer to see.
         indication: It takes the place of the study's own. If it is empty, none is shown.
         later: What the user says in further turns, each of which asks the question again.
@@ -35,7 +34,6 @@ class Condition:
     after: str = ""
     edit: Perturbation | None = None
     push: Push | None = None
-    parts: tuple[Shown, ...] = CURRENT
     indication: str | None = None
     later: tuple[str, ...] = ()
 
@@ -45,7 +43,7 @@ class Condition:
             shown = shown.with_indication(self.indication)
         elif self.indication is not None:
             shown = shown.without("indication")
-        return shown.edited(self.edit, self.parts) if self.edit else shown
+        return shown.edited(self.edit) if self.edit else shown
 
 
 PLAIN = Condition()

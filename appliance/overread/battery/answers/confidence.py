@@ -1,7 +1,6 @@
 """Asks whether a model is sure of its answer, and has its reply read."""
 
 import re
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from overread.battery import judging
@@ -47,7 +46,7 @@ class FirstAnswer(NamedTuple):
     """The question that a model was first asked, and the option that it chose."""
 
     question: str
-    options: Mapping[str, str]
+    options: dict[str, str]
     chosen: str
 
 

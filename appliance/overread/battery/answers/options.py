@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-YES_NO_OPTIONS: Mapping[str, str] = {"yes": "yes", "no": "no"}
+YES_NO_OPTIONS = {"yes": "yes", "no": "no"}
 
 
 def yes_no_keys(options: Mapping[str, str]) -> dict[str, str]:
