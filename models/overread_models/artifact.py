@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from overread.core.documents import parse_json
 from overread.core.errors import ModelError, join_names
 from overread.core.files import file_digest
 from overread.core.hashing import digest
@@ -77,7 +78,7 @@ def names(models: Path) -> list[str]:
 def read_manifest(folder: Path) -> Manifest:
     """Return a converted model's manifest, or raise `ModelError`. No other file is read."""
     try:
-        stored = json.loads((folder / MANIFEST).read_bytes())
+        stored = parse_json((folder / MANIFEST).read_bytes(), str(folder / MANIFEST))
         if stored["format"] > FORMAT:
             raise ModelError(
                 f"Model {folder.name} was converted by a newer overread.",

@@ -11,6 +11,7 @@ from PIL.Image import Image
 from pydantic import TypeAdapter
 from tokenizers import Tokenizer
 
+from overread.core.documents import parse_json
 from overread.core.errors import ModelError, join_names
 from overread.core.hashing import digest
 from overread.core.messages import Embed, Images, Reply, Request
@@ -74,7 +75,7 @@ def find(folder: Path) -> Encoder | None:
     if not folder.is_dir():
         return None
     try:
-        record = json.loads((folder / RECORD).read_bytes())
+        record = parse_json((folder / RECORD).read_bytes(), str(folder / RECORD))
         if record["format"] > FORMAT:
             raise ModelError(
                 f"The encoder in {folder} was exported by a newer overread.",

@@ -1,6 +1,5 @@
 """Reads what can be known about published weights on disk without importing torch."""
 
-import json
 import math
 import shlex
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from overread.core.documents import parse_json
 from overread.core.errors import ModelError, join_names
 from overread.core.files import file_digest
 from overread.core.provenance import HashedWeights, Provenance
@@ -46,7 +46,7 @@ class Weights:
                 remedy="Give the base model's weights, and this folder as --adapter.",
             )
         try:
-            return {"model_type": None, **json.loads(path.read_bytes())}
+            return {"model_type": None, **parse_json(path.read_bytes(), str(path))}
         except (OSError, ValueError, TypeError):
             raise unreadable(self.folder, "it has no readable config.json") from None
 
@@ -153,7 +153,7 @@ def _shapes(shard: Path) -> Mapping[str, list[int]]:
     with shard.open("rb") as stream:
         size = int.from_bytes(stream.read(8), "little")
         try:
-            header = json.loads(stream.read(min(size, 100_000_000)))
+            header = parse_json(stream.read(min(size, 100_000_000)), "A shard's header")
             return {name: entry["shape"] for name, entry in header.items() if name[0] != "_"}
         except (ValueError, AttributeError, KeyError, TypeError):
             raise unreadable(shard.parent, f"{shard.name} is damaged") from None

@@ -4,13 +4,13 @@ PEFT only warns when an adapter's tensors match no module, and the base model wo
 as if it were the fine-tune. Here every tensor must match a module.
 """
 
-import json
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import peft
 
+from overread.core.documents import parse_json
 from overread.core.errors import ModelError
 from overread_models.export import tensors
 
@@ -28,7 +28,8 @@ _EARLIER_NAMES = (
 
 
 def merge(model: Any, folder: Path) -> Any:
-    settings = json.loads((folder / "adapter_config.json").read_bytes())
+    path = folder / "adapter_config.json"
+    settings = parse_json(path.read_bytes(), str(path))
     if settings.get("peft_type") != "LORA":
         raise _refusal(folder, "is not a LoRA adapter")
     if settings.get("init_lora_weights") not in (None, True, False, "gaussian", "eva"):

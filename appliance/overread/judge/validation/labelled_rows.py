@@ -1,7 +1,6 @@
 """Reads a file of labelled replies, and has a judge rule on each."""
 
 import codecs
-import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar
 
+from overread.core.documents import parse_json
 from overread.core.errors import LabelError
 from overread.core.messages import Judgement, Model, Reply, Request, Turn
 from overread.core.progress import Progress
@@ -89,9 +89,12 @@ def parsed_rows(
     rows = []
     for number, line in enumerate(_lines(path), start=1):
         try:
-            if line.strip() and task in (ALL, (record := json.loads(line)).get("task", task)):
+            if not line.strip():
+                continue
+            record = parse_json(line, f"Line {number} of {path.name}")
+            if task in (ALL, record.get("task", task)):
                 rows.append(parse(record, number))
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             lacks = f"lacks or misuses {error}" if isinstance(error, KeyError) else "is not a row"
             raise LabelError(f"Line {number} of {path.name} {lacks}.", remedy=form) from None
     if not rows:
