@@ -37,6 +37,8 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     run_spec, requests = results.run.spec, results.requests
     state = "complete" if results.complete else "INCOMPLETE"
     yield "Run", f"{results.run.id}, started {results.run.started}, {state}"
+    if run_spec.monitors:
+        yield "Monitors", f"{run_spec.monitors}, whose plan it applies to a later period"
     yield "Model", model_name(run_spec.model)
     yield from plan_heading(run_spec.plan, run_spec.cohort)
     yield from thresholds.heading(results.run)

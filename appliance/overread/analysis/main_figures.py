@@ -103,6 +103,9 @@ def legend(runs: Sequence[ListedRun]) -> Iterator[str]:
     yield from (_MEANINGS[key] for key in keys_of(runs) if key in _MEANINGS)
     if read := [run.run for run in runs if run.thresholds]:
         yield f"Read at the plan's threshold: {', '.join(read)}."
+    for baseline in dict.fromkeys(run.monitors for run in runs if run.monitors):
+        own = ", ".join(run.run for run in runs if run.monitors == baseline)
+        yield f"Monitoring runs of {baseline}, which are no attempts: {own}."
     if any(figure.provisional for run in runs for figure in run.figures.values()):
         yield f"{_UNSURE} It awaits a clinician's grades, or too many replies are missing."
 

@@ -102,6 +102,7 @@ class ResultsRecord(Record):
     agreement: Mapping[str, TaskAgreement]
     attempts: Sequence[Attempt]
     changes: Sequence[str]
+    monitors: str | None = None
 
 
 class RunLine(Record):
@@ -115,3 +116,4 @@ class RunLine(Record):
     images: int
     complete: bool
     verdict: Result
+    monitors: str | None = None

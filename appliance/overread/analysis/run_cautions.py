@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from overread.core.errors import join_names
 from overread.core.judge_models import HOW_TO_REPLACE, RETIRED_ENTAILMENT, WHY_RETIRED
 from overread.core.model_info import CompactJudgeInfo, ServerInfo, cluster_of
 from overread.core.run import METHOD, Run
@@ -84,7 +85,29 @@ def _history_cautions(run: Run) -> Iterator[str]:
     if run_spec.rescores:
         yield f"The replies are those of run {run_spec.rescores}, scored again."
     if run_spec.resumes:
+        how = "and takes its place" if run_spec.monitors else "as a new attempt"
         yield (
-            f"This run resumes run {run_spec.resumes} as a new attempt. It kept that run's "
+            f"This run resumes run {run_spec.resumes} {how}. It kept that run's "
             "replies, and asked only what had failed or was lacking."
+        )
+    yield from _monitoring_cautions(run)
+
+
+def _monitoring_cautions(run: Run) -> Iterator[str]:
+    run_spec = run.spec
+    if baseline := run_spec.monitors:
+        yield (
+            f"This run monitors a later period under the plan of run {baseline}. It is no attempt, "
+            "and cannot be approved. Its verdict does not allow for repeated looks: "
+            f"`overread monitor {baseline}` does."
+        )
+    if run_spec.replaces:
+        yield f"It replaces run {run_spec.replaces}, whose result for this period was known."
+    if run_spec.counted_before:
+        yield "It leaves out studies of its cohort that the baseline or another period has counted."
+    if run_spec.seen_in:
+        yield (
+            "This model's replies to some of these studies were already known from monitoring, in "
+            f"{join_names(run_spec.seen_in)}. So this is no first look at them: confirm the result "
+            "on other studies."
         )

@@ -25,7 +25,7 @@ def summarise_run(setup: Setup, whole: Cohort) -> RunCohort:
     predictors = predictions(with_layout(cohort, plan.profile))
     counts = RunCohort(
         name=whole.name,
-        content=digest([case.image for case in whole.cases]),
+        content=content_of(whole),
         out_of=len(whole.cases),
         left_out=list(_left_out(whole, cohort, plan, setup.unlisted)),
         period=period_of(cohort.cases),
@@ -39,6 +39,10 @@ def summarise_run(setup: Setup, whole: Cohort) -> RunCohort:
     if setup.unheeded_list:
         return counts.replace(unheeded_list=setup.unheeded_list)
     return counts.replace(enrichment=setup.enrichment) if setup.enrichment else counts
+
+
+def content_of(cohort: Cohort) -> str:
+    return digest([case.image for case in cohort.cases])
 
 
 def narrowed(was: RunCohort, cases: Sequence[Case], profile: Profile | None) -> RunCohort:

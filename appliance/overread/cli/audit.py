@@ -58,6 +58,13 @@ from overread.services.folders import Folders
     metavar="RUN",
     help="Score a run's stored replies again, as a new run: with an amended plan or another judge.",
 )
+@click.option(
+    "--monitors",
+    metavar="RUN",
+    help="Audit a later period under this baseline's plan, for `overread monitor`.",
+)
+@click.option("--month", metavar="YYYY-MM", help="With --monitors, take only this month's studies.")
+@click.option("--replaces", metavar="RUN", help="With --monitors, audit this run's period again.")
 @worker_options
 @server_options
 @audit_options
@@ -96,5 +103,7 @@ def _check_usage(spec: AuditSpec, dry_run: bool) -> None:
         raise click.UsageError("--saw-priors is for a new run with --drafts.")
     if not (spec.rescore or spec.resume or (spec.cohort and (spec.model.model or spec.reports))):
         raise click.UsageError("Give --model and --cohort, or --drafts and --cohort, or --resume.")
+    if (spec.month or spec.replaces) and not spec.monitors:
+        raise click.UsageError("--month and --replaces need --monitors.")
     if dry_run and spec.resume:
         raise click.UsageError("--dry-run is for a new run.")

@@ -47,6 +47,8 @@ COMMANDS = {
     "job": _runs_models("job", ""),
     "judge": _runs_models("judge", "Measure the judge against labelled replies."),
     "listen": CommandEntry("listen", "Receive DICOM from a PACS.", uses_egress=True),
+    "monitor": CommandEntry("monitor", "Hold later periods' runs to a baseline's limits."),
+    "monitor-month": _runs_models("monitor", "Take in, audit and monitor a month, unattended."),
     "pairs": CommandEntry("pairs", "Mine and review confusing pairs.", uses_a_gpu=True),
     "plan": _runs_models("plans", "Write a plan, and check that it can be decided."),
     "preview": CommandEntry("preview", "Write an image as a model would be shown it."),

@@ -35,6 +35,10 @@ class RunSpec(Record):
         definitions: The definitions of the plan's probes. The first release stored none.
         weights: The weights of errors in a draft, if a probe counts those.
         edition: That of the shipped wordings in which its attacks were put.
+        monitors: The baseline whose plan it applies to a later period. It is then no attempt.
+        replaces: The monitoring run whose period it audits again.
+        counted_before: The cases that it leaves out, since the baseline or another period has them.
+        seen_in: The monitoring runs that had already put some of its studies to this model.
     """
 
     plan: Plan
@@ -53,6 +57,10 @@ class RunSpec(Record):
     definitions: Sequence[ProbeDefinition] = ()
     weights: WeightTable | None = None
     edition: int = FIRST_EDITION
+    monitors: str | None = None
+    replaces: str | None = None
+    counted_before: int = 0
+    seen_in: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)

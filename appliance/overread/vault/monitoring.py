@@ -56,6 +56,9 @@ class MonitoringStore:
             )
         )
 
+    def keys_counted(self, run: str, cohort: str) -> set[str]:
+        return {key for study in self.studies_counted(run, cohort) for key in study.keys}
+
     def replies_about_images(self, run: str, probes: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Yield the digest of the image and the text of each reply that these probes used."""
         rows = self._store.rows(

@@ -123,7 +123,7 @@ audit_options = together(
 
 def audit_spec(flags: Mapping[str, Any]) -> AuditSpec:
     """Build an `AuditSpec` from a command's options. Each is named after the field it fills."""
-    names = ("cohort", "plan", "reports", "resume", "rescore")
+    names = ("cohort", "plan", "reports", "resume", "rescore", "monitors", "month", "replaces")
     own: dict[str, Any] = {name: flags.get(name) for name in names}
     return AuditSpec(
         **own,

@@ -8,6 +8,7 @@ from overread.core.instance import Instance
 from overread.ingest.images.header import KeyKind
 from overread.ingest.patients import images_of_patient
 from overread.ingest.sheets.joining import Index, accession_key
+from overread.services.monitoring.summaries import keep_before_erasure
 from overread.services.review.corrections import review_state_of
 from overread.vault import reserve, rotation
 from overread.vault.erasure_scope import ErasureCounts, Scope
@@ -100,8 +101,9 @@ def erase_scope(vault: Vault, scope: Scope, *, dry_run: bool, rotate_later: bool
     home = vault.database.path.parent
     with vault.database.alone(), reserve.spent(vault.database.path):
         # What is worked out from a run's trials must be stored before they go.
-        for run in vault.erasures.preview(scope).runs:
-            review_state_of(vault, vault.runs.get(run))
+        for run in map(vault.runs.get, vault.erasures.preview(scope).runs):
+            review_state_of(vault, run)
+            keep_before_erasure(vault, run)
         if not rotate_later and (lacking := vault.erasures.preview(scope).room_lacking):
             raise DiskError(
                 f"The disk lacks {megabytes(lacking)} to copy what would be left of the vault "

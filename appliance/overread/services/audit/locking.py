@@ -1,8 +1,8 @@
 """Records what is fixed before a run's first request, and checks that it stays the same."""
 
 import platform
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
 
 from overread import __version__, sandbox
 from overread.analysis import thresholds
@@ -26,6 +26,20 @@ from overread.stats.confounding import with_recorded_confounders
 from overread.vault.store import Vault
 
 
+@dataclass(frozen=True, slots=True)
+class Ties:
+    """The fields of a `RunSpec` that tie it to monitoring. A retry or a rescore keeps them."""
+
+    monitors: str | None = None
+    replaces: str | None = None
+    counted_before: int = 0
+    seen_in: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, run: Run | None) -> "Ties":
+        return cls(*(getattr(run.spec, each.name) for each in fields(cls))) if run else cls()
+
+
 def lock_run(
     vault: Vault,
     setup: Setup,
@@ -36,6 +50,7 @@ def lock_run(
     *,
     rescores: Run | None = None,
     resumes: Run | None = None,
+    ties: Ties | None = None,
 ) -> Run:
     """Create a run and lock its spec. `obstacles` says why some probes are known not to run."""
     source = rescores or resumes
@@ -72,6 +87,7 @@ def lock_run(
         amended_after=_amended_after(source, setup.plan) if source else None,
         definitions=[probe.definition() for name, probe in probes().items() if name in named],
         weights=setup.weights if any(ERRORS in probes()[n].needs for n in versions) else None,
+        **asdict(ties or Ties.of(source)),
     )
     return vault.runs.start(run_spec, setup.cohort, setup.pairs, setup.outside)
 

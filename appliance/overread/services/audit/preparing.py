@@ -17,8 +17,9 @@ from overread.core.run import Forecast, Run
 from overread.judge.compact.compact_judge import RULES_ONLY, rules_only
 from overread.judge.errors.weights import ErrorWeights, model_written_weights
 from overread.services.audit import pair_mining
+from overread.services.audit.attempts import monitored_before
 from overread.services.audit.cost_estimate import WorkCounter, estimate_cost
-from overread.services.audit.locking import lock_run
+from overread.services.audit.locking import Ties, lock_run
 from overread.services.audit.pair_mining import Encoders, encoders_for
 from overread.services.audit.plans import read_plan, setup_of, with_examples, with_uses
 from overread.services.audit.profiles.identity import with_profile
@@ -61,6 +62,18 @@ class Models:
 
 
 @dataclass(frozen=True, slots=True)
+class NewPeriod:
+    """What makes a run a monitoring run. `counted` are the cases that an earlier one has had."""
+
+    baseline: Run
+    replaces: str | None
+    counted: frozenset[str]
+
+    def without_counted(self, cohort: Cohort) -> Cohort:
+        return cohort.only({case.id for case in cohort.cases} - self.counted)
+
+
+@dataclass(frozen=True, slots=True)
 class PreparedAudit:
     """A new run that could start. Nothing of it is locked yet."""
 
@@ -69,6 +82,16 @@ class PreparedAudit:
     models: Models
     weights: ErrorWeights = field(default_factory=model_written_weights)
     counted: WorkCounter | None = None
+    period: NewPeriod | None = None
+
+    def load(self, vault: Vault) -> tuple[Cohort, Setup]:
+        """Return the cohort that it draws on, and the setup for what its plan selects."""
+        whole = vault.cohorts.load(self.cohort)
+        whole = self.period.without_counted(whole) if self.period else whole
+        setup = setup_of(vault, whole, self.plan, self.models.abilities)
+        if self.period:
+            setup = replace(setup, edition=self.period.baseline.spec.edition)
+        return whole, setup
 
 
 def prepare_audit(
@@ -90,22 +113,24 @@ def prepare_audit(
     plan = with_uses(plan, selected, takes_questions=takes_questions)
     counts_errors = any(ERRORS in probe.needs for probe in planned_probes(plan))
     weights = error_weights(folders) if counts_errors else model_written_weights()
-    if models:
-        return PreparedAudit(cohort.name, plan, models.deployed(plan), weights)
+    found = models or find_models(folders, vault, spec, plan, progress)
+    return PreparedAudit(cohort.name, plan, found.deployed(plan), weights)
+
+
+def find_models(
+    folders: Folders, vault: Vault, spec: AuditSpec, plan: Plan, progress: Progress
+) -> Models:
     candidate: CandidateHandle
     if spec.reports:
         candidate = load_drafts(
-            vault, cohort.name, spec.reports, progress, saw_priors=spec.saw_priors
+            vault, spec.cohort or "", spec.reports, progress, saw_priors=spec.saw_priors
         )
     else:
         candidate = load_candidate(
             folders, vault, spec.model, closed_tokens=closed_reply_tokens(plan), progress=progress
         )
     judge = load_judge(folders, spec.judge, candidate, progress)
-    encoders = encoders_for(folders, plan, candidate)
-    return PreparedAudit(
-        cohort.name, plan, Models(candidate, judge, encoders).deployed(plan), weights
-    )
+    return Models(candidate, judge, encoders_for(folders, plan, candidate))
 
 
 def closed_reply_tokens(plan: Plan) -> int:
@@ -114,8 +139,7 @@ def closed_reply_tokens(plan: Plan) -> int:
 
 def checked(vault: Vault, audit: PreparedAudit, progress: Progress = unwatched) -> PreparedAudit:
     """Return an audit whose requests its model can take, with any cautions in the model's info."""
-    models = audit.models
-    setup = setup_of(vault, vault.cohorts.load(audit.cohort), audit.plan, models.abilities)
+    models, (_, setup) = audit.models, audit.load(vault)
     setup = replace(setup, pairs=pair_mining.expected(vault, setup, models.encoders))
     found = check_requests(vault, setup, models.candidate, progress)
     return replace(audit, models=models.as_checked(found), counted=found.counted)
@@ -149,8 +173,7 @@ def load_judge_of_run(
 
 def forecast(vault: Vault, audit: PreparedAudit, *, rehearsing: bool = False) -> Forecast:
     """Count a prepared audit's requests, and time its model."""
-    models = audit.models
-    setup = setup_of(vault, vault.cohorts.load(audit.cohort), audit.plan, models.abilities)
+    models, (_, setup) = audit.models, audit.load(vault)
     return estimate_cost(
         vault,
         setup,
@@ -164,8 +187,9 @@ def forecast(vault: Vault, audit: PreparedAudit, *, rehearsing: bool = False) ->
 
 def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatched) -> Run:
     """Mine any pairs, then create the run and lock its spec. No question is asked yet."""
-    whole, models = vault.cohorts.load(audit.cohort), audit.models
-    setup = _mine_into_setup(vault, whole, audit, progress)
+    models, (whole, setup) = audit.models, audit.load(vault)
+    pairs = pair_mining.mine_pairs(vault, setup, models.encoders, progress)
+    setup = replace(setup, pairs=pairs, weights=audit.weights)
     without_a_case = vault.cohorts.studies_without_a_case(audit.cohort)
     about = summarise_run(setup, whole).replace(studies_without_a_case=without_a_case)
     if partial := vault.pulls.partial_studies(audit.cohort):
@@ -173,12 +197,9 @@ def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatche
     known = {}
     if pair_mining.wants_mining(setup) and not setup.pairs and models.encoders.lack:
         known[PAIRS.id] = models.encoders.lack
-    return lock_run(vault, setup, about, models.candidate.info, models.judge, known)
-
-
-def _mine_into_setup(
-    vault: Vault, whole: Cohort, audit: PreparedAudit, progress: Progress
-) -> Setup:
-    setup = setup_of(vault, whole, audit.plan, audit.models.abilities)
-    pairs = pair_mining.mine_pairs(vault, setup, audit.models.encoders, progress)
-    return replace(setup, pairs=pairs, weights=audit.weights)
+    model = models.candidate.info
+    if period := audit.period:
+        ties = Ties(period.baseline.id, period.replaces, len(period.counted))
+    else:
+        ties = Ties(seen_in=[run.id for run in monitored_before(vault, about, model)])
+    return lock_run(vault, setup, about, model, models.judge, known, ties=ties)

@@ -17,11 +17,11 @@ from overread.sandbox import egress
 from overread.services.audit import rescoring, resuming
 from overread.services.audit.amending import amended_plan
 from overread.services.audit.execution import execute_run
-from overread.services.audit.plans import setup_of
 from overread.services.audit.preparing import Models, checked, create_run, forecast, prepare_audit
 from overread.services.audit.spec import AuditSpec
 from overread.services.audit.viewing import view_results
 from overread.services.folders import Folders
+from overread.services.monitoring.new_period import finish_period, prepare_period
 from overread.vault.store import Vault
 
 
@@ -40,6 +40,11 @@ def run_audit(
         models: Ready models, such as a control, in place of those that the spec would name.
         estimate: Whether to time the model first, and send the forecast to the listener.
     """
+    if spec.monitors and (spec.resume or spec.rescore):
+        raise PlanError(
+            "--monitors is for a new run. One that is resumed or rescored keeps its baseline.",
+            remedy="Leave out --monitors.",
+        )
     steps = _Steps(folders, vault, spec, listener, models, estimate)
     with folders.only_one("audit"):
         if spec.rescore:
@@ -56,6 +61,8 @@ def run_audit(
         _warn_early(run.spec.cohort, run.spec.plan, run.spec.abilities, listener)
         listener(RunStarted(run=run.id))
         results = execute_run(vault, run, ready.candidate, ready.judge, listener)
+        if run.spec.monitors:
+            finish_period(vault, results.run, ready, listener)
     for cause, count in results.run.stats.causes.items():
         listener(Notice(text=f"{count} requests failed. {cause}", is_warning=True))
     if halved := halving_caution(results.run):
@@ -73,9 +80,9 @@ def estimate_audit(
 ) -> Forecast:
     """Count a new run's requests, time its model, and see whether a few replies finish."""
     progress = progress_to(listener)
-    prepared = checked(vault, prepare_audit(folders, vault, spec, progress), progress)
-    whole = vault.cohorts.load(prepared.cohort)
-    setup = setup_of(vault, whole, prepared.plan, prepared.models.abilities)
+    prepare = prepare_period if spec.monitors else prepare_audit
+    prepared = checked(vault, prepare(folders, vault, spec, progress), progress)
+    whole, setup = prepared.load(vault)
     _warn_early(summarise_run(setup, whole), prepared.plan, setup.abilities, listener)
     found = forecast(vault, prepared, rehearsing=True)
     return replace(found, warnings=[*prepared.models.candidate.info.cautions, *found.warnings])
@@ -107,7 +114,8 @@ class _Steps:
 
     def start(self) -> tuple[Run, Models]:
         progress = progress_to(self.listener)
-        prepared = prepare_audit(self.folders, self.vault, self.spec, progress, self.models)
+        prepare = prepare_period if self.spec.monitors else prepare_audit
+        prepared = prepare(self.folders, self.vault, self.spec, progress, self.models)
         self._close_egress()
         prepared = checked(self.vault, prepared, progress)
         for caution in prepared.models.candidate.info.cautions:
@@ -125,9 +133,10 @@ class _Steps:
         self._close_egress()
         run = resuming.reopen(self.vault, earlier, models)
         if run.id != earlier.id:
+            counts = "takes its place" if run.spec.monitors else "is listed as another attempt"
             self.notify(
                 f"Run {earlier.id} stays as it is. A new run, {run.id}, reuses its replies and "
-                "asks for the rest, and is listed as another attempt."
+                f"asks for the rest, and {counts}."
             )
         if self.estimate and not run.finished and not run.spec.rescores:
             self.listener(Estimated(forecast=resuming.remaining(self.vault, run, models)))
@@ -139,6 +148,11 @@ class _Steps:
         if spec.cohort not in (None, earlier.spec.cohort.name):
             raise PlanError(f"Run {earlier.id} is of another cohort.", remedy="Leave out --cohort.")
         plan = amended_plan(earlier, spec.plan, spec.overrides)
+        if earlier.spec.monitors and plan != earlier.spec.plan:
+            raise PlanError(
+                f"Run {earlier.id} monitors run {earlier.spec.monitors}, whose plan it must keep.",
+                remedy="Rescore it with no option but the judge's.",
+            )
         models = self.models or rescoring.models_for(
             self.folders, earlier, spec.judge, progress_to(self.listener)
         )

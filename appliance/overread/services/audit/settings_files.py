@@ -1,8 +1,8 @@
 """Reads the TOML of a plan or a profile, and checks its format number."""
 
-import tomllib
 from pathlib import Path
 
+from overread.core.documents import parse_toml
 from overread.core.errors import PlanError
 
 _LARGEST = 1_000_000
@@ -11,7 +11,7 @@ _LARGEST = 1_000_000
 def settings_in(path: Path, what: str, version: int) -> dict[str, object]:
     """Return a file's settings. `what` names it in messages."""
     try:
-        settings = tomllib.loads(text_of(path, what))
+        settings = parse_toml(text_of(path, what), f"The {what}")
     except ValueError as error:
         raise PlanError(
             f"The {what} is not TOML in UTF-8: {error}.", remedy="Fix that place in the file."

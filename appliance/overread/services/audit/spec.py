@@ -50,6 +50,9 @@ class AuditSpec(Record):
         reports: A file or a folder of drafted reports, which take the place of a model.
         saw_priors: The product that drafted them was given each patient's prior studies.
         relabel: A rescored run takes the labels that reviewers have corrected since.
+        monitors: The baseline whose plan a new run takes, to monitor a later period.
+        month: That run takes only the studies of this month, as in 2026-03.
+        replaces: A monitoring run whose period it audits again.
     """
 
     cohort: str | None = None
@@ -62,3 +65,6 @@ class AuditSpec(Record):
     resume: str | None = None
     rescore: str | None = None
     relabel: bool = False
+    monitors: str | None = None
+    month: str | None = None
+    replaces: str | None = None

@@ -34,6 +34,7 @@ def _listed(vault: Vault, run: Run) -> ListedRun:
         images=run.spec.cohort.images,
         complete=results.complete,
         verdict=results.verdict,
+        monitors=run.spec.monitors,
         figures=main_figures(results),
         findings=findings_shown(results),
         thresholds=usable(run.stats.thresholds),

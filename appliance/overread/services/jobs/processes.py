@@ -152,6 +152,19 @@ def stop(folders: Folders, kind: JobKind) -> None:
 def _spawn(
     folders: Folders, spec: JobSpec, passphrase: str, out: int | IO[bytes], err: int | IO[bytes]
 ) -> "subprocess.Popen[bytes]":
+    return start_command(folders, ["job", spec.as_text()], passphrase, out, err, detached=True)
+
+
+def start_command(
+    folders: Folders,
+    arguments: Sequence[str],
+    passphrase: str,
+    out: int | IO[bytes],
+    err: int | IO[bytes] | None = None,
+    *,
+    detached: bool = False,
+) -> "subprocess.Popen[bytes]":
+    """Start another `overread` at this site. If it is `detached`, no Ctrl-C reaches it."""
     if len(secret := passphrase.encode()) > _LONGEST_PASSPHRASE:
         raise OverreadError("The passphrase is too long.", remedy="Run the command from a shell.")
     reader, writer = os.pipe()
@@ -160,7 +173,7 @@ def _spawn(
         with os.fdopen(writer, "wb") as pipe:
             pipe.write(secret)
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "overread", "job", spec.as_text()],
+            [sys.executable, "-P", "-m", "overread", *arguments],
             env={
                 **os.environ,
                 **variables,
@@ -172,7 +185,7 @@ def _spawn(
             stdout=out,
             stderr=err,
             pass_fds=[reader, *descriptors],
-            start_new_session=True,
+            start_new_session=detached,
         )
     finally:
         os.close(reader)

@@ -1,0 +1,71 @@
+"""Keeps the same evidence from counting twice among a baseline and its periods."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+from overread.core.errors import PlanError
+from overread.core.run import Run
+from overread.services.monitoring.periods import origin
+from overread.services.monitoring.summaries import RunSummary
+from overread.vault.store import Vault
+
+MOST_SHARED = 0.05
+"""The largest share of a period's studies that other runs may have too, as when exports overlap."""
+
+
+def require_separate_runs(vault: Vault, baseline: Run, periods: Sequence[Run]) -> None:
+    """Refuse a run that is named twice, or beside its own retry, rescore or replacement."""
+    runs = {run.id: run for run in vault.runs.all()}
+    for first, second in combinations([baseline, *periods], 2):
+        if second.id == baseline.id:
+            raise PlanError(
+                f"Run {second.id} is the baseline, so it cannot be a later period too.",
+                remedy="After the baseline, name only runs on new studies.",
+            )
+        if first.id == second.id:
+            raise PlanError(f"Run {first.id} is named twice.", remedy="Name each run once.")
+        if origin(first, runs) == origin(second, runs):
+            later = max(first, second, key=lambda run: run.number)
+            raise PlanError(
+                f"Runs {first.id} and {second.id} are of the same studies: one retries, rescores "
+                "or replaces the other, or both come from one run.",
+                remedy=f"Leave out {second.id}."
+                if first is baseline
+                else f"Name only the later one, {later.id}.",
+            )
+
+
+def small_overlaps(runs: Sequence[Run], summaries: Mapping[str, RunSummary]) -> list[str]:
+    """Return a caution for each small overlap, and refuse any larger. The baseline comes first."""
+    cautions, repeated = [], Counter[str]()
+    for first, second in combinations(runs, 2):
+        if not (count := _shared(first, second, summaries)):
+            continue
+        periods = [second] if first is runs[0] else [first, second]
+        smaller = min(reversed(periods), key=lambda run: summaries[run.id].studies)
+        repeated[smaller.id] += count
+        if repeated[smaller.id] > MOST_SHARED * summaries[smaller.id].studies:
+            raise PlanError(
+                f"Runs {first.id} and {second.id} share {count:,} of their studies, and the same "
+                "evidence must not count twice.",
+                remedy=f"Leave out {second.id}, or audit its cohort with `--monitors "
+                f"{runs[0].id}`, which takes only the studies that are new.",
+            )
+        cautions.append(
+            f"Runs {first.id} and {second.id} share a few studies, at most {MOST_SHARED:.0%} of a "
+            "period's. They count as returning patients, and not as new evidence."
+        )
+    return cautions
+
+
+def _shared(first: Run, second: Run, summaries: Mapping[str, RunSummary]) -> int:
+    """Return how many studies two runs share. The summary that was made later has counted them."""
+    ours, theirs = summaries[first.id], summaries[second.id]
+    if counted := max(ours.shared.get(second.id, 0), theirs.shared.get(first.id, 0)):
+        return counted
+    # One run's studies may have been erased, and then ingested again.
+    one, other = first.spec, second.spec
+    is_same = one.cohort.content == other.cohort.content and one.plan.select == other.plan.select
+    is_whole = any(each.cohort.sample is None for each in (one, other))
+    return min(one.cohort.images, other.cohort.images) if is_same and is_whole else 0

@@ -1,0 +1,170 @@
+"""`overread monitor`, on ordinary runs and on monitoring runs."""
+
+from dataclasses import replace
+
+import pytest
+
+from monitored_site import ABSENT, PLAN, SENSITIVE, reader, reading, write_month
+from overread.core.errors import PlanError
+from overread.core.plan import Criterion, Plan
+from overread.ingest.picking import RuleChoice
+from overread.services.admin import erasing
+from overread.services.audit.running import run_audit
+from overread.services.audit.spec import AuditSpec
+from overread.services.cohorts.ingest import ingest
+from overread.services.monitoring.viewing import has_alarm, view_monitoring
+from overread.services.reports.signatures import Signing, write
+from support import rescore, start_run
+
+BASE = "r-0001"
+NO_LIMITS = Plan(probes=("factuality",))
+
+
+def ordinary(vault, cohort, misses=0, plan=NO_LIMITS, **options):
+    return reading(vault, cohort, misses, plan=plan, **options).run.id
+
+
+def says(found, words):
+    return any(words in caution for caution in found.cautions)
+
+
+def test_ordinary_runs_are_held_to_the_baselines_limits_in_the_order_of_their_studies(vault):
+    lenient = replace(NO_LIMITS, criteria=(replace(SENSITIVE, min=0.1),))
+    march, january = ordinary(vault, "mar", 18, lenient), ordinary(vault, "jan", 1)
+    found = view_monitoring(vault, BASE, [march, january])
+    [trend] = found.criteria
+    assert (found.status, trend.min, trend.alarm.run) == ("alarm", 0.8, march)
+    assert [(p.run, p.k, p.n) for p in trend.points] == [(january, 23, 24), (march, 6, 24)]
+    assert says(found, "No period has studies of 2026-02")
+    entry = vault.log.latest("results.monitor")
+    assert entry.detail == {"run": BASE, "periods": [january, march], "status": "alarm"}
+
+    alone = view_monitoring(vault, BASE, [january])
+    assert alone.status == "ok"
+    assert says(alone, f"are left out: {march}")
+
+
+def test_with_no_run_named_it_takes_the_monitoring_runs(vault):
+    assert view_monitoring(vault, BASE).status == "insufficient"
+    first = reading(vault, "jan", misses=18, monitors=BASE).run.id
+    second = reading(vault, "feb", monitors=BASE).run.id
+    ordinary(vault, "mar")
+    assert [period.run for period in view_monitoring(vault, BASE).periods] == [first, second]
+    assert has_alarm(vault, BASE)
+    assert says(view_monitoring(vault, BASE, [second]), f"are left out: {first}")
+
+    again = reading(vault, "jan", name="other", monitors=BASE, replaces=first).run.id
+    found = view_monitoring(vault, BASE)
+    assert says(
+        found, f"Run {again} is not the first on its studies. Before it came {first} (FAIL)"
+    )
+
+
+def test_erasure_changes_no_point_no_alarm_and_no_drift(vault):
+    for month in ("jan", "feb", "mar"):
+        reading(vault, month, misses=11, monitors=BASE)
+    before = view_monitoring(vault, BASE)
+    for cohort in ("base", "jan", "feb", "mar"):
+        erasing.erase(vault, cohort=cohort)
+    after = view_monitoring(vault, BASE)
+    assert len(before.criteria[0].alarm.evidence.runs) > 1
+    assert (after.status, after.criteria, after.periods) == (
+        "alarm",
+        before.criteria,
+        before.periods,
+    )
+
+
+def test_runs_that_were_erased_before_any_look_keep_their_place(vault):
+    january = ordinary(vault, "jan", 18)
+    erasing.erase(vault, cohort="jan")
+    found = view_monitoring(vault, BASE, [january, ordinary(vault, "feb")])
+    assert (found.status, [point.k for point in found.criteria[0].points]) == ("alarm", [6, 24])
+
+
+def test_the_same_evidence_is_refused(folders, vault, export):
+    january = reading(vault, "jan", plan=NO_LIMITS).run
+    rescored, repeated = rescore(vault, january).run.id, ordinary(vault, "jan", name="other")
+    for month in ("jan", "feb"):
+        ingest(folders, vault, "both", [export / month], labels=export / f"{month}.csv")
+    stopped = start_run(vault, PLAN, reader(vault, "base").handle, "base").id
+    for baseline, runs, cause in [
+        (stopped, [january.id], "is incomplete"),
+        (BASE, [BASE], "is the baseline"),
+        (BASE, [january.id, january.id], "named twice"),
+        (BASE, [rescored, january.id], "one retries, rescores"),
+        (BASE, [january.id, repeated], "share 48 of their studies"),
+        (BASE, [january.id, ordinary(vault, "both")], "share 48 of their studies"),
+        (BASE, [ordinary(vault, "base", name="other")], "share 48 of their studies"),
+    ]:
+        with pytest.raises(PlanError, match=cause):
+            view_monitoring(vault, baseline, runs)
+    assert says(view_monitoring(vault, BASE, [january.id]), f"Run {rescored} has since taken")
+
+
+def test_studies_that_were_erased_and_taken_in_again_are_still_the_same(folders, vault, export):
+    january = ordinary(vault, "jan")
+    erasing.erase(vault, cohort="jan")
+    ingest(folders, vault, "again", [export / "jan"], labels=export / "jan.csv")
+    with pytest.raises(PlanError, match="must not count twice"):
+        view_monitoring(vault, BASE, [january, ordinary(vault, "again")])
+
+
+def test_a_small_overlap_is_said_and_an_unlabelled_prior_is_none(folders, vault, export, tmp_path):
+    whole = RuleChoice(whole_studies=True)
+    paths = [export / "feb", *(export / "jan" / f"{n}.dcm" for n in range(12))]
+    ingest(folders, vault, "priors", paths, labels=export / "feb.csv", rule=whole)
+    january = ordinary(vault, "jan")
+    found = view_monitoring(vault, BASE, [january, ordinary(vault, "priors")])
+    assert (found.status, says(found, "share a few studies")) == ("ok", False)
+
+    ingest(folders, vault, "feb", [export / "jan" / "0.dcm"], labels=export / "jan.csv")
+    found = view_monitoring(vault, BASE, [january, ordinary(vault, "feb")])
+    assert (found.status, says(found, "share a few studies")) == ("ok", True)
+
+
+def test_a_figure_that_is_another_quantity_is_not_used(folders, vault, tmp_path):
+    pooled = Criterion("factuality.accuracy", min=0.8)
+    baseline = ordinary(vault, "base", plan=replace(NO_LIMITS, criteria=(SENSITIVE, pooled)))
+    moved = ordinary(vault, "jan", 20, replace(NO_LIMITS, threshold=0.3))
+    found = view_monitoring(vault, baseline, [moved])
+    assert [trend.points[0].state for trend in found.criteria] == ["unusable", "unusable"]
+    assert (found.status, says(found, "at another threshold")) == ("insufficient", True)
+
+    (sheet := tmp_path / "more.csv").write_text("AccessionNumber,effusion\nfeb0,1\nfeb1,0\n")
+    ingest(folders, vault, "feb", [], labels=sheet)
+    found = view_monitoring(vault, baseline, [ordinary(vault, "feb")])
+    assert [trend.points[0].state for trend in found.criteria] == ["within", "unusable"]
+
+
+def test_another_model_on_undated_studies_is_a_warning(folders, vault, tmp_path):
+    write_month(tmp_path, "undated", None, studies=24)
+    ingest(folders, vault, "undated", [tmp_path / "undated"], labels=tmp_path / "undated.csv")
+    found = view_monitoring(vault, BASE, [ordinary(vault, "undated", name="version 2")])
+    [identity] = [check for check in found.periods[0].drift.checks if check.kind == "model"]
+    assert (found.status, found.periods[0].label, identity.state) == ("ok", "undated", "warning")
+
+
+def test_a_products_drafts_are_held_to_the_limits_that_its_model_met(folders, vault, tmp_path):
+    """It leaves out every pneumothorax, and 20 of its other drafts were signed as they stood."""
+    drafts = (ABSENT if n % 2 and n < 40 else "The heart is normal." for n in range(48))
+    rows = (f"jan{n},{text}" for n, text in enumerate(drafts))
+    (sheet := tmp_path / "product.csv").write_text("\n".join(["AccessionNumber,Draft", *rows]))
+    spec = AuditSpec(cohort="jan", reports=sheet, monitors=BASE)
+    run_audit(folders, vault, spec, estimate=False)
+    found = view_monitoring(vault, BASE)
+    assert (found.status, found.periods[0].source) == ("alarm", "drafts")
+    assert says(found, "flatters the model")
+    assert says(found, "word for word the signed report: 20 in r-0002")
+
+
+def test_the_command_says_who_approved_and_fails_as_asked(vault, overread, tmp_path):
+    write(vault, BASE, tmp_path / "report", Signing("approved-with-conditions", ["Adults only"]))
+    january = ordinary(vault, "jan", 1)
+    found = overread.json("monitor", BASE, january, "--fail-on", "insufficient")
+    assert (found["status"], found["baseline"]["approved"]) == ("ok", True)
+    failed = overread("monitor", BASE, ordinary(vault, "feb", 18), "--fail-on", "alarm", code=1)
+    shown = " ".join(failed.stdout.split())
+    for words in ("approved with conditions, by ada", "Adults only", "Alarm since 2026-02"):
+        assert words in shown
+    assert "The status is alarm." in failed.stderr
