@@ -9,12 +9,12 @@ from pydicom import Dataset
 from overread.core.cohort import UNKNOWN
 from overread.core.hashing import digest
 from overread.core.instance import Examination
+from overread.ingest import limits
 from overread.ingest.images.dicom import first_item, items, text
 from overread.ingest.images.people import is_placeholder
 from overread.ingest.images.views import words_of
 from overread.ingest.redaction import REMOVED, Identifiers
 
-_LONGEST_INDICATION = 2000
 _LONGEST_EQUIPMENT = 80
 _DUMMY_DATES = (date(1970, 1, 1), date(2000, 1, 1))
 # An anonymiser may shift a patient's dates by a century or two, and that keeps their order.
@@ -88,7 +88,7 @@ def read_indication(dataset: Dataset) -> str:
         if is_indication(plain):
             cut = read_identifiers(dataset).cut_from(plain)
             if is_indication(cut.replace(REMOVED, "")):
-                return cut[:_LONGEST_INDICATION]
+                return cut[: limits.PROMPT_TEXT]
     return ""
 
 

@@ -3,7 +3,6 @@
 import base64
 import codecs
 import io
-import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import ijson
 
+from overread.core.documents import TooDeep, parse_json, shallow_events
 from overread.core.study_report import ReportStatus
 from overread.ingest.reports.hl7 import OTHER_DEPARTMENTS
 from overread.ingest.reports.payloads import chunks_of, decode, lines_of, plain, text_in
@@ -33,7 +33,7 @@ from overread.ingest.reports.version import (
 Json: TypeAlias = Mapping[str, Any]
 
 _NOT_IMAGING = OTHER_DEPARTMENTS | {"LABORATORY", "LP29693-6", "LP7839-6", "LP29708-2"}
-_FAULTS = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
+_FAULTS = (ValueError, TypeError, AttributeError, LookupError, TooDeep)
 """What a resource of the wrong shape raises."""
 
 
@@ -93,7 +93,7 @@ def _entries(stream: BinaryIO) -> Iterator[Json | Skipped]:
                 yield Skipped(SkipReason.TOO_LARGE)
             elif line.strip():
                 try:
-                    yield from _unbundled({"resource": json.loads(decode(line))})
+                    yield from _unbundled({"resource": parse_json(decode(line), "A resource")})
                 except _FAULTS:
                     yield Skipped(SkipReason.DAMAGED)
         return
@@ -113,7 +113,8 @@ def _entries(stream: BinaryIO) -> Iterator[Json | Skipped]:
 def _items(stream: BinaryIO, path: str) -> Iterator[Any]:
     text = codecs.iterdecode(chunks_of(stream), "utf_8", "replace")
     chunks = (each.encode() for each in text)
-    yield from ijson.items(_Chunks(chunks), path, multiple_values=True)
+    events = ijson.basic_parse(_Chunks(chunks), multiple_values=True)
+    yield from ijson.items(ijson.parse(shallow_events(events, "A resource")), path)
 
 
 class _Chunks(io.RawIOBase):

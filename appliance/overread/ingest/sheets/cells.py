@@ -10,6 +10,7 @@ from functools import lru_cache
 from overread.core.cohort import finding_key
 from overread.core.consensus import Label
 from overread.core.errors import LabelError
+from overread.ingest import limits
 from overread.ingest.sheets.table import Where
 
 MOST_LISTED = 500
@@ -171,6 +172,7 @@ def _read_list(
 
     named: dict[str, Label] = {}
     for term in entries:
+        limits.require_short(term, limits.NAME_TEXT, f"A finding in row {where}")
         if _OTHER.fullmatch(term) or _INCOMPLETE.fullmatch(term):
             continue
         name, label = _DOUBT.sub("", term), uncertain

@@ -10,6 +10,7 @@ from functools import lru_cache
 from overread.core.cohort import finding_key
 from overread.core.consensus import Label
 from overread.core.errors import LabelError
+from overread.ingest import limits
 from overread.ingest.images.header import KeyKind
 from overread.ingest.sheets import headings
 from overread.ingest.sheets.cells import is_error, is_list, is_recorded, listed, word
@@ -196,6 +197,7 @@ def classify_column(
         name = finding_key(finding) or headings.named(subject or heading)
     elif role is ColumnRole.GROUP:
         name = attribute_of(heading) or headings.named(heading)
+    limits.require_short(name, limits.NAME_TEXT, f"The heading of column {position + 1}")
     if finding and not reader and (found := headings.finding_and_reader(f"x {heading}")):
         reader = found[1]
     shown = heading or f"(column {position + 1})"

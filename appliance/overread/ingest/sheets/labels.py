@@ -10,6 +10,7 @@ from pathlib import Path
 from overread.core.cohort import UNKNOWN
 from overread.core.consensus import DisagreementRule, Label
 from overread.core.errors import LabelError, join_names
+from overread.ingest import limits
 from overread.ingest.images.examination import is_indication
 from overread.ingest.images.header import age_group, sex_group, stated_age, whole_years
 from overread.ingest.images.views import view_in
@@ -236,12 +237,16 @@ def _entries(part: Part, meanings: Mapping[str, Label]) -> Iterator[LabelRow]:
         indication = "; ".join(
             filter(is_indication, (_value(row[each.position]) for each in reasons))
         )
-        report = _report_in(row, reports)
+        report, where = _report_in(row, reports), part.where(row)
+        limits.require_short(indication, limits.PROMPT_TEXT, f"The indication in row {where}")
+        own = {column.name: spelt[row[column.position]] for column, spelt in groups}
+        for group in own.values():
+            limits.require_short(group, limits.NAME_TEXT, f"A group in row {where}")
         yield LabelRow(
-            part.where(row),
+            where,
             numbered((column.role, row[column.position]) for column in keys),
             part.labels(row, findings),
-            {column.name: spelt[row[column.position]] for column, spelt in groups},
+            own,
             _value(row[patients[0].position]) if patients else "",
             report and without_identifiers(report, personal, numbers),
             moments[row[dates[0].position]] if dates else Moment(),

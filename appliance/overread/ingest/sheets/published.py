@@ -9,7 +9,7 @@ from overread.ingest.sheets.table import Where, cell_text
 
 OWN = "own"
 
-_CARES_FRAME = re.compile(r".*The Question is:|The candidate Options are:.*|<image>", re.DOTALL)
+_CARES_FRAME = re.compile(r"\A.*The Question is:|The candidate Options are:.*|<image>", re.DOTALL)
 _CARES_OPTIONS = re.compile(r"Please choose from the following \w+ options: *\[(.*)\]")
 
 

@@ -1,15 +1,16 @@
 """This module reads the questions about each finding, from the built-in file or a site's own."""
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
 from overread.core.cohort import YES_NO, Case, Item, finding_key
+from overread.core.documents import parse_toml
 from overread.core.errors import LabelError
 from overread.core.hashing import digest
 from overread.core.label_origin import FROM_SHEET, LabelOrigin
+from overread.ingest import limits
 
 FORMAT = 1
 _SLOT = "{finding}"
@@ -23,6 +24,7 @@ class Wording:
     template: tuple[str, ...]
 
     def phrasings(self, finding: str) -> tuple[str, ...]:
+        limits.require_short(finding, limits.NAME_TEXT, "The name of a finding")
         if finding not in self.findings and not self.template:
             raise _faulty(f"has no [template] and no entry for {finding!r}")
         return self.findings.get(finding) or tuple(t.replace(_SLOT, finding) for t in self.template)
@@ -41,8 +43,11 @@ def built_in_text() -> str:
 
 
 def read_wording(path: Path | None = None) -> Wording:
+    if path and path.stat().st_size > limits.MIB:
+        raise _faulty("is over 1 MiB")
     try:
-        document = tomllib.loads(path.read_text("utf-8-sig") if path else built_in_text())
+        text = path.read_text("utf-8-sig") if path else built_in_text()
+        document = parse_toml(text, "The wording file")
     except ValueError as error:
         raise _faulty(f"is not TOML in UTF-8: {error}") from None
     tables = document.get("findings", {})
@@ -52,7 +57,7 @@ def read_wording(path: Path | None = None) -> Wording:
         raise _faulty("may hold only `format`, [template] and [findings.NAME] tables")
 
     template = _phrasings("template", document["template"]) if "template" in document else ()
-    if not all(_SLOT in text for text in template):
+    if not all(_SLOT in line for line in template):
         raise _faulty(f"needs {_SLOT} in every line of [template]")
     findings: dict[str, tuple[str, ...]] = {}
     for name, table in tables.items():
@@ -67,11 +72,18 @@ def read_wording(path: Path | None = None) -> Wording:
 
 
 def _phrasings(name: str, table: object) -> tuple[str, ...]:
+    limits.require_short(name, limits.NAME_TEXT, "The name of a finding in the wording file")
     match table:
         case {"question": str(question), "paraphrases": list(paraphrases), **rest}:
             also = rest.pop("also", [])
             texts = [question, *paraphrases, *also] if isinstance(also, list) else [None]
             if not rest and all(isinstance(text, str) and text.strip() for text in texts):
+                if len(paraphrases) > limits.PARAPHRASES:
+                    raise _faulty(f"has over {limits.PARAPHRASES} paraphrases under {name!r}")
+                where = f"A line of the wording file, under {name!r},"
+                limits.require_short(
+                    max([question, *paraphrases], key=len), limits.PROMPT_TEXT, where
+                )
                 if len({question, *paraphrases}) <= len(paraphrases):
                     raise _faulty(f"repeats a line under {name!r}")
                 return question, *paraphrases
