@@ -8,7 +8,7 @@ from overread.analysis import thresholds
 from overread.analysis.overview.evidence import Evidence
 from overread.analysis.overview.limits import concerns
 from overread.analysis.overview.record import Limit, UseAnswer, UseLine
-from overread.analysis.overview.words import capitalised, listed
+from overread.analysis.overview.words import capitalised, listed, several
 from overread.analysis.results import Results
 from overread.analysis.use_results import UseResult
 from overread.battery.uses.coverage import limits_false_alarms
@@ -33,8 +33,8 @@ def may_it_be_used(evidence: Evidence, limits: Sequence[Limit]) -> UseAnswer:
     results = evidence.results
     lines = [_use_line(results, each) for each in results.uses]
     passed = _passed(results) if results.verdict is Result.PASS else []
-    passed_for = listed(_phrase(results, each) for each in passed)
-    brief, grounds = _answer(results, passed_for)
+    passed_for = listed(_phrase(results, each) for each in passed if not evidence.spec.monitors)
+    brief, grounds = _of_a_period(results) or _answer(results, passed_for)
     failures, stray = concerns(evidence, limits, Result.FAIL), _stray_claim(results, passed)
     select = evidence.spec.plan.select
     details = [
@@ -77,6 +77,16 @@ def _left_open(results: Results) -> Iterator[str]:
             yield "The findings were pooled, so it may do worse on any one."
         if not limits_false_alarms(results.run.spec.plan):
             yield "No limit was set on false alarms."
+
+
+def _of_a_period(results: Results) -> tuple[str, str] | None:
+    """Return the answer for a monitoring run, which neither gives nor withdraws an approval."""
+    if not (baseline := results.run.spec.monitors):
+        return None
+    grounds = f"The decision rests on run {baseline}, and on all of its periods together."
+    if failed := sum(each.result is Result.FAIL for each in results.decisions):
+        grounds += f" Taken alone, this period failed {several(failed, 'limit')}."
+    return "Not decided here: this run monitors a later period.", grounds
 
 
 def _answer(results: Results, passed_for: str) -> tuple[str, str]:

@@ -43,7 +43,7 @@ def _show_baseline(baseline: Baseline) -> None:
 
 
 def _period_row(period: Period) -> tuple[object, ...]:
-    source = f"{period.model} (drafts)" if period.source == "drafts" else period.model
+    source = period.model if period.source == "model" else f"Drafts: {period.model}"
     status = sentences.STATUS_WORDS[period.status]
     return period.label, period.run, source, status, period.cases, period.patients
 
@@ -79,7 +79,7 @@ def _drift(shown: Monitoring) -> Iterable[str]:
 
 
 def _show_list(title: str, lines: Iterable[str]) -> None:
-    if lines := list(lines):
+    if lines := dict.fromkeys(lines):
         print_line()
         paragraph(title, "bold")
         for line in lines:

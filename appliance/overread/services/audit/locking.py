@@ -70,6 +70,9 @@ def lock_run(
         "machine": platform.machine(),
     }
     named = {*versions, *not_assessed, *(criterion.probe for criterion in setup.plan.criteria)}
+    ties = ties or Ties.of(source)
+    limits = setup.plan.criteria
+    seen_first = (run for run in ties.seen_in if vault.runs.get(run).spec.plan.criteria != limits)
     run_spec = RunSpec(
         plan=setup.plan,
         cohort=cohort,
@@ -84,10 +87,10 @@ def lock_run(
         method=METHOD,
         edition=setup.edition,
         resumes=resumes.id if resumes else None,
-        amended_after=_amended_after(source, setup.plan) if source else None,
+        amended_after=_amended_after(source, setup.plan) if source else next(seen_first, None),
         definitions=[probe.definition() for name, probe in probes().items() if name in named],
         weights=setup.weights if any(ERRORS in probes()[n].needs for n in versions) else None,
-        **asdict(ties or Ties.of(source)),
+        **asdict(ties),
     )
     return vault.runs.start(run_spec, setup.cohort, setup.pairs, setup.outside)
 

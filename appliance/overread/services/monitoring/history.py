@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from overread.analysis import formatting
 from overread.analysis.monitoring.periods import months_of
-from overread.analysis.monitoring.record import Approval
+from overread.analysis.monitoring.record import Approval, Status
 from overread.analysis.overview.words import listed
 from overread.analysis.results import Results
 from overread.core.clock import now
@@ -47,6 +47,16 @@ def history_cautions(vault: Vault, baseline: Run, periods: Sequence[Results]) ->
     yield from _left_out(vault, baseline, runs)
     yield from _tried_before(vault, baseline, periods)
     yield from _out_of_time(baseline, runs)
+
+
+def earlier_alarm(vault: Vault, baseline: Run) -> Iterator[str]:
+    """Yield the caution for a look with no alarm, if an earlier look raised one."""
+    looks = vault.monitoring.logged(VIEW, baseline.id)
+    if first := next((look for look in looks if look["status"] == Status.ALARM), None):
+        yield (
+            f"A look on {first['time'][:10]} raised an alarm, over {listed(first['periods'])}. "
+            "This one does not, since it has other runs or grades have corrected them."
+        )
 
 
 def _left_out(vault: Vault, baseline: Run, runs: Sequence[Run]) -> Iterator[str]:

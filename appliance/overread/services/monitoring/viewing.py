@@ -11,7 +11,12 @@ from overread.core.progress import Progress, unwatched
 from overread.core.run import Run
 from overread.services.audit.loading import results_of
 from overread.services.monitoring.differences import Difference, differences
-from overread.services.monitoring.history import VIEW, history_cautions, signatures_of
+from overread.services.monitoring.history import (
+    VIEW,
+    earlier_alarm,
+    history_cautions,
+    signatures_of,
+)
 from overread.services.monitoring.periods import baseline_run, monitoring_runs
 from overread.services.monitoring.repeats import require_separate_runs, small_overlaps
 from overread.services.monitoring.summaries import RunSummary, returning_patients, summary_of
@@ -61,7 +66,10 @@ def _load(vault: Vault, baseline: str, runs: Sequence[str], progress: Progress) 
         *overlapping,
         *history_cautions(vault, base, [each.results for each in periods]),
     ]
-    return monitor(results_of(vault, base), periods, signatures_of(vault, base), cautions)
+    look = monitor(results_of(vault, base), periods, signatures_of(vault, base), cautions)
+    if look.status is Status.ALARM:
+        return look
+    return look.replace(cautions=(*earlier_alarm(vault, base), *look.cautions))
 
 
 def _summaries(vault: Vault, runs: Sequence[Run], progress: Progress) -> dict[str, RunSummary]:

@@ -42,6 +42,7 @@ def test_ordinary_runs_are_held_to_the_baselines_limits_in_the_order_of_their_st
     alone = view_monitoring(vault, BASE, [january])
     assert alone.status == "ok"
     assert says(alone, f"are left out: {march}")
+    assert says(alone, f"raised an alarm, over {january} and {march}")
 
 
 def test_with_no_run_named_it_takes_the_monitoring_runs(vault):

@@ -9,6 +9,7 @@ from overread.core.errors import PlanError
 from overread.core.plan import Criterion
 from overread.core.selection_rules import Selection
 from overread.core.threshold import Target, usable
+from overread.report.public_results import public_overview
 from overread.services.admin import erasing
 from overread.services.audit.preparing import Models
 from overread.services.audit.viewing import list_runs
@@ -121,7 +122,19 @@ def test_it_is_no_attempt_but_a_later_audit_of_its_studies_says_that_they_were_s
     audit = reading(vault, "jan", plan=PLAN)
     assert (audit.attempts, list(audit.run.spec.seen_in)) == ([], [period])
     assert any("no first look" in caution for caution in audit.cautions)
+    assert audit.amended_after is None
     assert not reading(vault, "feb", plan=PLAN).run.spec.seen_in
+
+    period = reading(vault, "mar", monitors=BASE).run.id
+    lenient = replace(PLAN, criteria=(replace(SENSITIVE, min=0.5),))
+    assert reading(vault, "mar", plan=lenient).amended_after == period
+
+
+def test_one_that_meets_every_limit_does_not_say_that_the_model_may_be_used(vault):
+    found = reading(vault, "jan", monitors=BASE)
+    answer = public_overview(found).use
+    assert (found.verdict, answer.passed_for) == ("pass", "")
+    assert answer.brief.startswith("Not decided here")
 
 
 def test_erased_runs_of_other_months_do_not_pile_up_as_attempts(vault):
