@@ -178,7 +178,7 @@ def test_the_services_are_valid_and_hardened(station, bundle):
     for unit in (station.prefix / "lib/systemd/system").iterdir():
         shutil.copy(unit, units / unit.name.replace("@", "@chest"))
     verified = subprocess.run(["systemd-analyze", "verify", *units.iterdir()], capture_output=True)
-    assert (verified.returncode, verified.stderr, len(list(units.iterdir()))) == (0, b"", 7)
+    assert (verified.returncode, verified.stderr, len(list(units.iterdir()))) == (0, b"", 9)
     for unit in set(units.glob("*.service")) - {units / GPU_UNIT}:
         subprocess.run(  # exposure is out of 100, and a plain service has 96
             ["systemd-analyze", "security", "--offline=yes", "--threshold=20", unit], check=True
