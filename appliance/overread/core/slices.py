@@ -57,9 +57,10 @@ class SliceValues:
             arrays["hidden"] = self.hidden
         content = hashlib.sha256()
         for array in arrays.values():
-            content.update(f"{array.dtype.str} {array.shape} ".encode() + array.tobytes())
+            content.update(f"{array.dtype.str} {array.shape} ".encode())
+            content.update(np.ascontiguousarray(array).data)
         np.savez(archive := io.BytesIO(), **arrays)
-        data = imagecodecs.zstd_encode(archive.getvalue(), level=1)
+        data = imagecodecs.zstd_encode(archive.getbuffer(), level=1)
         return PackedValues(content.hexdigest(), bytes(data))
 
     @classmethod

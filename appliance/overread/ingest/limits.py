@@ -5,6 +5,8 @@ from overread.core.errors import LabelError
 MIB = 1 << 20
 
 PIXELS = 100_000_000
+PIXELS_IN_FLIGHT = 64_000_000
+"""What is decoded at once, by all threads together: eight films of 3000 x 2500."""
 FRAMES = 20_000
 FILE_BYTES = 2048 * MIB
 

@@ -6,20 +6,30 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from overread.ingest.limits import PIXELS_IN_FLIGHT
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 MOST_THREADS = 8
 
 
-def in_parallel(work: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
-    """Yield results in the jobs' order. Threads are enough, since the codecs release the GIL."""
+def in_parallel(
+    work: Callable[[T], R], jobs: Iterable[T], pixels: Callable[[T], int] = lambda _: 0
+) -> Iterator[R]:
+    """Yield results in the jobs' order. Threads are enough, since the codecs release the GIL.
+
+    The jobs in hand have at most `PIXELS_IN_FLIGHT` together, so a larger one runs alone.
+    """
     threads = min(len(os.sched_getaffinity(0)), MOST_THREADS)
-    pending: deque[Future[R]] = deque()
+    pending: deque[tuple[Future[R], int]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for job in jobs:
-            pending.append(pool.submit(work, job))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
+            own = pixels(job)
+            while pending and (
+                len(pending) > 2 * threads or own + sum(n for _, n in pending) > PIXELS_IN_FLIGHT
+            ):
+                yield pending.popleft()[0].result()
+            pending.append((pool.submit(work, job), own))
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()[0].result()

@@ -10,6 +10,7 @@ from pydicom.encaps import get_frame
 from pydicom.pixels.processing import convert_color_space
 from pydicom.pixels.utils import get_expected_length, pixel_array
 
+from overread.core.strips import by_strips
 from overread.ingest import limits
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.dicom import frame_count, text
@@ -33,14 +34,25 @@ def decode(dataset: Dataset, frame: int) -> NDArray[Any]:
     if syntax in uid.UncompressedTransferSyntaxes:
         if len(dataset.PixelData or b"") < get_expected_length(dataset):
             raise Excluded(Reason.TRUNCATED)
-        pixels = pixel_array(dataset, index=frame)
+        pixels = _unpacked(dataset, frame, "")
     elif syntax == uid.RLELossless:
-        pixels = pixel_array(dataset, index=frame, decoding_plugin="pydicom")
+        pixels = _unpacked(dataset, frame, "pydicom")
     else:
         pixels = _decompress(dataset, frame, syntax)
     if pixels.shape != (shape if dataset.get("SamplesPerPixel", 1) == 1 else (*shape, 3)):
         raise Excluded(Reason.UNDECODABLE)
     return pixels
+
+
+def _unpacked(dataset: Dataset, frame: int, plugin: str) -> NDArray[Any]:
+    """Let pydicom decode it, but not convert its colours, which it would do all at once."""
+    pixels = pixel_array(dataset, index=frame, decoding_plugin=plugin, raw=True)
+    is_ybr = dataset.get("PhotometricInterpretation") in ("YBR_FULL", "YBR_FULL_422")
+    return _as_rgb(pixels) if is_ybr else pixels
+
+
+def _as_rgb(pixels: NDArray[Any]) -> NDArray[Any]:
+    return by_strips(lambda strip: convert_color_space(strip, "YBR_FULL", "RGB"), pixels)
 
 
 def _decompress(dataset: Dataset, frame: int, syntax: str) -> NDArray[Any]:
@@ -68,7 +80,7 @@ def _decompress(dataset: Dataset, frame: int, syntax: str) -> NDArray[Any]:
     if pixels.shape == (3, dataset.Rows, dataset.Columns) != (dataset.Rows, dataset.Columns, 3):
         pixels = pixels.transpose(1, 2, 0)
     if photometric.startswith("YBR_FULL"):
-        pixels = convert_color_space(pixels, "YBR_FULL", "RGB")
+        pixels = _as_rgb(pixels)
     # A signed stream can be narrower than the header's words, and must keep its sign in them.
     return pixels.astype("i2") if pixels.dtype == "i1" else pixels
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont, ImageOps, ImageStat
 
 from overread.core.cohort import Framing, ImageRef, Perturbation
+from overread.core.strips import by_strips, strips_of
 from overread.ingest.images import acquisition
 from overread.ingest.images.written_order import write_order
 
@@ -15,6 +16,7 @@ _BORDER = 0.1
 """A mask leaves this share of the image uncovered on each side."""
 
 _DRAWING_SIDE = 448
+_IN_PLACE = ("mask", "writing", "compression")
 
 
 def render_image(view: ImageRef, stored: Callable[[ImageRef], Image.Image]) -> Image.Image:
@@ -51,7 +53,8 @@ def _edited(view: ImageRef, stored: Callable[[ImageRef], Image.Image]) -> Image.
         "rotation": acquisition.rotate,
         "crop": acquisition.crop_slice if view.slice else acquisition.crop_film,
     }
-    return editors[edit.kind](stored(view.stored).copy(), edit)
+    original = stored(view.stored)
+    return editors[edit.kind](original.copy() if edit.kind in _IN_PLACE else original, edit)
 
 
 def _framed(image: Image.Image, framing: Framing) -> Image.Image:
@@ -83,12 +86,15 @@ def with_noise(
 
 
 def _add_noise(image: Image.Image, edit: Perturbation) -> Image.Image:
-    pixels = np.asarray(image)
-    shape = pixels.shape
-    if pixels.ndim == 3 and (pixels == pixels[..., :1]).all():
-        shape = (*shape[:2], 1)  # a grey picture stays grey, however it is stored
-    draws = np.random.default_rng(edit.seed).standard_normal(shape)
-    return Image.fromarray(with_noise(pixels, edit.amount, draws))
+    random = np.random.default_rng(edit.seed)
+    # A grey picture stays grey, however it is stored.
+    is_grey = all(strip.ndim == 3 and (strip == strip[..., :1]).all() for strip in strips_of(image))
+
+    def noisy(strip: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        shape = (*strip.shape[:2], 1) if is_grey else strip.shape
+        return with_noise(strip, edit.amount, random.standard_normal(shape))
+
+    return Image.fromarray(by_strips(noisy, image))
 
 
 def _blank(image: Image.Image, edit: Perturbation) -> Image.Image:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
+from overread.core.strips import by_strips, strips_of
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.dicom import for_frame, numbers, text
 
@@ -19,11 +20,7 @@ class Greys(NamedTuple):
 
 
 def to_greys(dataset: Dataset, frame: int, raw: NDArray[Any]) -> Greys:
-    if raw.itemsize <= 2:
-        codes = raw.view(raw.dtype.str.replace("i", "u"))
-        levels = np.arange(int(codes.min()), int(codes.max()) + 1)
-    else:
-        levels, codes = np.unique(raw, return_inverse=True)
+    levels, codes = _coded(raw)
     stored = _stored(dataset, levels.astype(np.int64))
     padding = _padding(dataset, stored)
     voi = for_frame(dataset, frame, "FrameVOILUTSequence")
@@ -34,9 +31,7 @@ def to_greys(dataset: Dataset, frame: int, raw: NDArray[Any]) -> Greys:
     # While every step keeps the order, the two ends tell all, and a pass over the pixels is saved.
     tables = voi.get("VOILUTSequence") or transform.get("ModalityLUTSequence")
     if tables or padding.any() or (np.diff(stored) < 0).any():
-        present = np.zeros(size, dtype=bool)
-        present[codes] = True
-        real &= present[-len(levels) :]
+        real &= _present(codes, len(levels))
     if not real.any() or np.ptp(values[real]) == 0:
         raise Excluded(Reason.BLANK)
 
@@ -55,7 +50,8 @@ def to_greys(dataset: Dataset, frame: int, raw: NDArray[Any]) -> Greys:
     table = np.zeros(size, np.uint8)
     table[-len(levels) :] = _bytes(shades)
     offered = bool(voi.get("VOILUTSequence") or numbers(voi, "WindowWidth"))
-    return Greys(_mapped(codes, table), window_ignored=offered and not usable)
+    pixels = by_strips(lambda strip: _mapped(strip, table), codes)
+    return Greys(pixels, window_ignored=offered and not usable)
 
 
 def is_inverted(dataset: Dataset) -> bool:
@@ -63,11 +59,49 @@ def is_inverted(dataset: Dataset) -> bool:
     return lowest_is_white or text(dataset, "PresentationLUTShape").upper() == "INVERSE"
 
 
-def to_values(dataset: Dataset, frame: int, raw: NDArray[Any]) -> tuple[Reals, NDArray[np.bool_]]:
+def to_values(
+    dataset: Dataset, frame: int, raw: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Return a frame's values before any window, and which of them are padding."""
-    stored = _stored(dataset, raw.astype(np.int64).ravel())
+    levels, codes = _coded(raw)
+    present = _present(codes, len(levels))
+    stored = _stored(dataset, levels[present].astype(np.int64))
     values = _modality(for_frame(dataset, frame, "PixelValueTransformationSequence"), stored)
-    return values.reshape(raw.shape), _padding(dataset, stored).reshape(raw.shape)
+
+    def mapped(each: NDArray[Any]) -> NDArray[Any]:
+        table = np.zeros(int(codes.max()) + 1, each.dtype)
+        table[-len(levels) :][present] = each
+        return by_strips(table.take, codes)
+
+    return mapped(_narrowed(values)), mapped(_padding(dataset, stored))
+
+
+def _coded(raw: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the values that a frame may hold, and codes whose last stands for the last value."""
+    if raw.itemsize <= 2:
+        codes = raw.view(raw.dtype.str.replace("i", "u"))
+        return np.arange(int(codes.min()), int(codes.max()) + 1), codes
+    levels = np.unique(np.concatenate([np.unique(strip) for strip in strips_of(raw)]))
+    narrow = np.min_scalar_type(len(levels))
+    return levels, by_strips(lambda strip: levels.searchsorted(strip).astype(narrow), raw)
+
+
+def _present(codes: NDArray[Any], levels: int) -> NDArray[np.bool_]:
+    """Return which of those values some pixel has."""
+    present = np.zeros(int(codes.max()) + 1, dtype=bool)
+    for strip in strips_of(codes):
+        present[strip] = True
+    return present[-levels:]
+
+
+def _narrowed(values: NDArray[np.float64]) -> NDArray[Any]:
+    """Return the values in the smallest type that holds them exactly."""
+    for kind in (np.int16, np.int32, np.float32):
+        with np.errstate(invalid="ignore", over="ignore"):
+            narrow = values.astype(kind)
+        if np.array_equal(narrow, values):
+            return narrow
+    return values
 
 
 def _mapped(codes: NDArray[Any], table: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -1,5 +1,6 @@
 """This module reads the only header attributes that are used, beside those for rendering."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -57,6 +58,8 @@ class Header:
     identifiers: Identifiers = field(default=Identifiers(), repr=False)
     stack: str = field(default="", repr=False)
     """The series of a file that can be part of a volume."""
+    samples: int = field(default=0, repr=False, compare=False)
+    """Its pixels, in all frames and colours, which is a measure of the memory to render it."""
 
 
 def read_header(dataset: Dataset) -> Header:
@@ -90,7 +93,13 @@ def read_header(dataset: Dataset) -> Header:
         indication=read_indication(dataset),
         identifiers=read_identifiers(dataset),
         stack=stack_of(dataset, modality) if place.kind.is_primary else "",
+        samples=_samples(dataset),
     )
+
+
+def _samples(dataset: Dataset) -> int:
+    sides = (text(dataset, k) for k in ("Rows", "Columns", "SamplesPerPixel", "NumberOfFrames"))
+    return math.prod(max(int(side), 1) for side in sides if side.isdecimal())
 
 
 def _place(dataset: Dataset, modality: str) -> SeriesPosition:

@@ -7,6 +7,7 @@ from PIL import Image
 from pydicom import Dataset
 
 from overread.core.instance import ImageKind
+from overread.core.strips import strips_of
 from overread.ingest.images.dicom import STORAGE_PATTERN, first_item, items, text
 from overread.ingest.images.views import RADIOGRAPHS, UNSPECIFIED_MODALITIES, words_of
 
@@ -137,15 +138,17 @@ def has_colour_marks(dataset: Dataset, image: Image.Image) -> bool:
     is_scanned_film = text(dataset, "ConversionType").upper() == "DF"
     if image.mode != "RGB" or is_scanned_film or not (is_grey or is_unknown):
         return False
-    pixels = np.asarray(image)
-    chroma = np.ptp(pixels, axis=2)
-    if (chroma > 64).mean() < 1e-4:
+    coloured, greys, size = 0, np.zeros(256, int), image.width * image.height
+    for strip in strips_of(image):
+        chroma = np.ptp(strip, axis=2)
+        coloured += int((chroma > 64).sum())
+        greys += np.bincount(strip[..., 1][chroma <= 2], minlength=256)
+    if coloured / size < 1e-4:
         return False
     if is_grey or text(dataset, "BodyPartExamined").upper() in ("CHEST", "THORAX", "LUNG"):
         return True
     # A photograph is in colour throughout, and a chart has few greys.
-    greys = pixels[..., 1][chroma <= 2]
-    return bool((greys > 8).sum() > chroma.size / 3 and len(np.unique(greys)) >= 32)
+    return bool(greys[9:].sum() > size / 3 and np.count_nonzero(greys) >= 32)
 
 
 def _is_secondary_capture(dataset: Dataset) -> bool:

@@ -7,12 +7,14 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, ImageOps
 
+from overread.core.strips import by_strips, is_uniform, strips, strips_of
 from overread.ingest import limits
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.header import Header
 from overread.ingest.images.render import Picture
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
+_FORMATS = ["PNG", "JPEG"]
 _SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
 
 # The limit that applies is our own, and Pillow's warnings can quote metadata.
@@ -36,15 +38,26 @@ def picture_header(stream: BinaryIO) -> Header:
     while block := stream.read(limits.MIB):
         content.update(block)
     stream.seek(0)
-    return Header(keys={"image": content.hexdigest()}, dicom=False)
+    return Header(keys={"image": content.hexdigest()}, dicom=False, samples=_samples(stream))
+
+
+def _samples(stream: BinaryIO) -> int:
+    """Return how many values a picture has, or 0 if rendering will find what is wrong with it."""
+    try:
+        opened = Image.open(stream, formats=_FORMATS)
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return 0
+    finally:
+        stream.seek(0)
+    return opened.width * opened.height * len(opened.getbands())
 
 
 def render_picture(stream: BinaryIO) -> Picture:
     try:
-        opened = Image.open(stream, formats=["PNG", "JPEG"])
-        if opened.width * opened.height > limits.PIXELS:
+        image: Image.Image = Image.open(stream, formats=_FORMATS)
+        if image.width * image.height > limits.PIXELS:
             raise Excluded(Reason.TOO_LARGE)
-        image = ImageOps.exif_transpose(opened)
+        ImageOps.exif_transpose(image, in_place=True)
     except Image.DecompressionBombError:
         raise Excluded(Reason.TOO_LARGE) from None
     except OSError as error:
@@ -52,18 +65,24 @@ def render_picture(stream: BinaryIO) -> Picture:
         raise Excluded(Reason.TRUNCATED if cut else Reason.UNDECODABLE) from None
 
     if image.mode.startswith("I"):  # 16 bits and no window: min-max, as for DICOM
-        values = np.asarray(image)
-        low, high = int(values.min()), int(values.max())
+        ends = [end for strip in strips_of(image) for end in (int(strip.min()), int(strip.max()))]
+        low, high = min(ends), max(ends)
         table = np.rint((np.arange(high + 1) - low).clip(0) * (255 / max(high - low, 1)))
-        image = Image.fromarray(table.astype(np.uint8)[values])
+        image = Image.fromarray(by_strips(table.astype(np.uint8).take, image))
     else:
-        mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-        if image.has_transparency_data:  # on black, as a viewer would show it
-            image = Image.alpha_composite(
-                Image.new("RGBA", image.size, "black"), image.convert("RGBA")
-            )
-        image = Image.fromarray(np.asarray(image.convert(mode)))
-    pixels = np.asarray(image)
-    if (pixels == pixels[0, 0]).all():
+        image = _flattened(image)
+    if is_uniform(image):
         raise Excluded(Reason.BLANK)
     return Picture(image)
+
+
+def _flattened(image: Image.Image) -> Image.Image:
+    """Return a grey or an RGB copy with no metadata. What is transparent shows black."""
+    flat = Image.new("L" if image.mode in ("1", "L", "LA") else "RGB", image.size)
+    for rows in strips(image.height, image.width):
+        strip = image.crop((0, rows.start, image.width, rows.stop))
+        if image.has_transparency_data:
+            black = Image.new("RGBA", strip.size, "black")
+            strip = Image.alpha_composite(black, strip.convert("RGBA"))
+        flat.paste(strip.convert(flat.mode), (0, rows.start))
+    return flat

@@ -13,6 +13,7 @@ from pydicom.pixels.processing import apply_color_lut
 
 from overread.core.case_notes import CaseNote
 from overread.core.cohort import ImageRef
+from overread.core.strips import by_strips, is_uniform, strips_of
 from overread.ingest import limits
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.codecs import decode
@@ -43,25 +44,31 @@ class Picture:
 
     def view(self) -> ImageRef:
         shape = f"{self.image.mode} {self.image.width} {self.image.height} "
-        return ImageRef(hashlib.sha256(shape.encode() + self.image.tobytes()).hexdigest())
+        content = hashlib.sha256(shape.encode())
+        for strip in strips_of(self.image):
+            content.update(strip.data)
+        return ImageRef(content.hexdigest())
 
     def png(self) -> bytes:
         """Encode as PNG. On radiographs these settings beat Pillow's fastest in size and speed."""
         how = {"filter": imagecodecs.PNG.FILTER.UP, "strategy": imagecodecs.PNG.STRATEGY.RLE}
-        return bytes(imagecodecs.png_encode(np.asarray(self.image), level=1, **how))
+        return bytes(imagecodecs.png_encode(by_strips(np.asarray, self.image), level=1, **how))
 
 
 def render(dataset: Dataset, frame: int = 0) -> Picture:
-    raw, window_ignored = decode(dataset, frame), False
-    if (raw == raw[0, 0]).all():
+    return _displayed(dataset, frame, *_in_eight_bits(dataset, frame))
+
+
+def _in_eight_bits(dataset: Dataset, frame: int) -> tuple[NDArray[np.uint8], bool]:
+    """Return the pixels, and whether the file's window was ignored."""
+    raw = decode(dataset, frame)
+    if is_uniform(raw):
         raise Excluded(Reason.BLANK)
     if text(dataset, "PhotometricInterpretation").upper() == "PALETTE COLOR":
-        pixels = _palette(dataset, raw)
-    elif raw.ndim == 3:
-        pixels = _eight_bits(raw, dataset.get("BitsStored") or dataset.BitsAllocated)
-    else:
-        pixels, window_ignored = to_greys(dataset, frame, raw)
-    return _displayed(dataset, frame, pixels, window_ignored)
+        return _palette(dataset, raw), False
+    if raw.ndim == 3:
+        return _eight_bits(raw, dataset.get("BitsStored") or dataset.BitsAllocated), False
+    return to_greys(dataset, frame, raw)
 
 
 def _displayed(
@@ -88,16 +95,16 @@ def _displayed(
 
 
 def _palette(dataset: Dataset, indices: NDArray[Any]) -> NDArray[np.uint8]:
-    colours = apply_color_lut(indices, dataset)[..., :3]
+    colours = by_strips(lambda strip: apply_color_lut(strip, dataset)[..., :3], indices)
     return _eight_bits(colours, 16 if colours.max() > 255 else 8)
 
 
 def _eight_bits(colours: NDArray[Any], bits: int) -> NDArray[np.uint8]:
     if bits == 8:
-        return colours.astype(np.uint8)
+        return colours.astype(np.uint8, copy=False)
     top = (1 << bits) - 1
-    scaled: NDArray[np.uint8] = np.rint((colours & top) * np.float32(255 / top)).astype(np.uint8)
-    return scaled
+    step = np.float32(255 / top)
+    return by_strips(lambda strip: np.rint((strip & top) * step).astype(np.uint8), colours)
 
 
 def pixel_aspect(dataset: Dataset, frame: int) -> float:

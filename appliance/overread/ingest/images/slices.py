@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydicom import Dataset
 
 from overread.core.slices import SliceValues, StudySlice
@@ -64,7 +62,7 @@ def read_values(dataset: Dataset, frame: int) -> SliceValues:
         behind = None
     if behind is not None:
         hidden |= behind != 1
-    return SliceValues(_narrowed(values), hidden if hidden.any() else None, aspect)
+    return SliceValues(values, hidden if hidden.any() else None, aspect)
 
 
 def _is_hounsfield(dataset: Dataset, frame: int) -> bool:
@@ -78,16 +76,6 @@ def _is_hounsfield(dataset: Dataset, frame: int) -> bool:
     unit = text(transform, "RescaleType").upper()
     is_original = text(dataset, "ImageType").upper().startswith("ORIGINAL")
     return not unit or unit.startswith(("HU", "HOUN")) or (unit == "US" and is_original)
-
-
-def _narrowed(values: NDArray[np.float64]) -> NDArray[Any]:
-    """Return the values in the smallest type that holds them exactly."""
-    for kind in (np.int16, np.int32, np.float32):
-        with np.errstate(invalid="ignore", over="ignore"):
-            narrow = values.astype(kind)
-        if np.array_equal(narrow, values):
-            return narrow
-    return values
 
 
 def _plane(dataset: Dataset, frame: int) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
