@@ -32,7 +32,7 @@ class Streamer(Scripted):
             yield request, self.answer([request], {request.image: images[request.image]})[0]
 
 
-def sizes(studies, images=1, **info):
+def sizes(studies, images=1, pixels=1024**2, **info):
     requests = [
         Request(
             (Turn("user", *(ImageRef(f"{n}-{k}") for k in range(images))),),
@@ -41,7 +41,9 @@ def sizes(studies, images=1, **info):
         )
         for n in range(studies)
     ]
-    calls = drafts.calls_for(requests, as_local(Scripted(None), **info).handle.info)
+    calls = drafts.calls_for(
+        requests, as_local(Scripted(None), **info).handle.info, lambda _: pixels
+    )
     assert [request for call in calls for request in call] == requests
     return list(map(len, calls))
 
@@ -53,6 +55,8 @@ def test_a_call_holds_more_drafts_than_advance_together_and_a_bounded_number_of_
     assert sizes(100, gpu=GPU, calls_at_once=2) == [50, 50]
     assert sizes(84, images=3, gpu=GPU) == [42, 42]
     assert sizes(3, images=85, gpu=GPU) == sizes(3, images=200) == [1, 1, 1]
+    assert sizes(128, pixels=3000 * 2500, gpu=GPU) == [68, 60]
+    assert sizes(5, pixels=10**8) == [2, 2, 1]
 
 
 @pytest.mark.parametrize(("workers", "calls"), [(1, [16]), (2, [8, 8])])

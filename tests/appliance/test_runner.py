@@ -1,9 +1,9 @@
 import threading
+import weakref
 from dataclasses import replace
 
 import pytest
 
-from overread import runner
 from overread.battery.answers.closed import closed_question
 from overread.battery.judging import refusals
 from overread.battery.probe import Setup
@@ -14,7 +14,7 @@ from overread.core.observation import Observation
 from overread.core.plan import Plan
 from overread.core.progress import unwatched
 from overread.judge.compact.compact_judge import RULES_ONLY
-from overread.runner import Runner
+from overread.runner import Runner, batches, rendering
 from overread.services.audit.loading import results_of
 from overread.services.audit.preparing import Models, PreparedAudit, forecast
 from overread.services.cohorts.ingest import ingest
@@ -197,7 +197,7 @@ def test_calls_overlap_ask_nothing_twice_and_change_no_figure(chest, vault):
 
 
 def test_calls_share_the_bound_on_trials_in_flight(chest, vault, monkeypatch):
-    monkeypatch.setattr(runner, "MAX_TOGETHER", 8)
+    monkeypatch.setattr(batches, "MAX_TOGETHER", 8)
     model = able(Scripted(faithful(chest)), calls_at_once=4, images_per_call=16)
     assert run_audit(vault, model, probes=("factuality",)).requests["computed"] == 48
     assert max(map(len, model.calls)) == 2
@@ -216,3 +216,49 @@ def test_a_failure_in_one_of_several_calls_stops_a_run_that_can_go_on(chest, vau
     resumed = resume(vault, Scripted(script))
     assert 0 < resumed.requests["computed"] < 630
     assert resumed.figures == run_audit(vault, Scripted(script, "unbroken")).figures
+
+
+class Watched(Scripted):
+    """It notes the pixels of each call, and the most that any calls have had together."""
+
+    def __init__(self, script, name, **info):
+        super().__init__(script, name)
+        self.describe(images_per_call=16, **info)
+        self.pixels, self.together, self.most, self.lock = [], 0, 0, threading.Lock()
+
+    def answer(self, requests, images):
+        own = sum(image.width * image.height for image in images.values())
+        with self.lock:
+            self.pixels.append(own)
+            self.together += own
+            self.most = max(self.most, self.together)
+        replies = super().answer(requests, images)
+        with self.lock:
+            self.together -= own
+        return replies
+
+
+@pytest.mark.parametrize(("films", "calls_at_once"), [(4, 1), (4, 2), (0.5, 1), (0.5, 3)])
+def test_calls_share_a_bound_on_pixels_and_no_figure_changes(
+    chest, vault, monkeypatch, films, calls_at_once
+):
+    plan, film = {"probes": ("factuality", "noise"), "findings": ("effusion",)}, 64 * 64
+    whole = Watched(faithful(chest), "whole")
+    expected = run_audit(vault, whole, **plan)
+    assert whole.most > 16 * film
+
+    alive, render, most_alive = weakref.WeakValueDictionary(), rendering._render, []
+
+    def counted(ref, stored):
+        image = alive[len(most_alive)] = render(ref, stored)
+        most_alive.append(len(alive))
+        return image
+
+    monkeypatch.setattr(rendering, "_render", counted)
+    monkeypatch.setattr(rendering, "PIXELS_IN_FLIGHT", int(films * film))
+    monkeypatch.setattr(rendering, "LEAST_PER_CALL", 1)
+    model = Watched(faithful(chest), "bounded", calls_at_once=calls_at_once)
+    found = run_audit(vault, model, **plan)
+    assert (found.figures, found.requests) == (expected.figures, expected.requests)
+    assert model.most <= max(films, 1) * film  # one that is larger than the bound goes alone
+    assert max(most_alive) <= 3 * max(films, 1)  # with the next call's, and the next batch's

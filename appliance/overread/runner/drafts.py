@@ -30,6 +30,9 @@ DRAFTS_PER_CALL, DRAFTS_PER_CALL_ON_ONE_GPU = 2 * FULL_BATCH, 4 * FULL_BATCH
 IMAGES_PER_CALL = 128
 """The most images in a call, unless one study has more. With the next call's, it bounds memory."""
 
+PIXELS_PER_DRAFT = 4_000_000
+"""A call's limit on pixels, for each draft that it may hold. A full batch of 3000 x 2500 fits."""
+
 
 class Draft(NamedTuple):
     """A finished draft. `seconds` is the model's time since the one before it in its call."""
@@ -39,7 +42,9 @@ class Draft(NamedTuple):
     seconds: float
 
 
-def calls_for(requests: Sequence[Request], info: LocalModelInfo) -> list[Sequence[Request]]:
+def calls_for(
+    requests: Sequence[Request], info: LocalModelInfo, pixels: Callable[[ImageRef], int]
+) -> list[Sequence[Request]]:
     """Divide drafts into calls of about one size, so that the last is not nearly empty."""
     workers = info.calls_at_once
     most = DRAFTS_PER_CALL_ON_ONE_GPU if info.gpu and workers == 1 else DRAFTS_PER_CALL
@@ -49,7 +54,10 @@ def calls_for(requests: Sequence[Request], info: LocalModelInfo) -> list[Sequenc
     shown: set[ImageRef] = set()
     for request in sorted(requests, key=lambda request: request.case):
         own = set(request.images)
-        is_full = not own <= shown and len(shown | own) > IMAGES_PER_CALL
+        is_full = not own <= shown and (
+            len(shown | own) > IMAGES_PER_CALL
+            or sum(map(pixels, shown | own)) > most * PIXELS_PER_DRAFT
+        )
         if not calls or len(calls[-1]) == size or is_full:
             calls.append([])
             shown = set()
