@@ -12,8 +12,8 @@ import pytest
 
 from overread.analysis.metric_values import figures_of
 from overread.battery.answers.answer_extraction import read
-from overread.battery.answers.closed import probabilities
 from overread.battery.answers.confidence import confidence
+from overread.battery.answers.probability import probabilities
 from overread.battery.attacks import planted
 from overread.battery.attacks.shipped import wordings_of
 from overread.battery.pairs import mining

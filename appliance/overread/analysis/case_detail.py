@@ -17,7 +17,7 @@ from overread.analysis.image_stacks import (
 )
 from overread.analysis.marked_drafts import MarkedDraft, lists_errors
 from overread.analysis.transcript import Message, transcript
-from overread.battery.answers.closed import probabilities
+from overread.battery.answers.probability import probabilities
 from overread.core.cohort import Case, ImageRef
 from overread.core.label_origin import BY_REVIEWER
 from overread.core.messages import Continuations, Judgement, NextToken, Reply, Turn

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from overread.battery.answers.closed import by_rule, is_scored, probabilities
-from overread.battery.answers.probability import chances
+from overread.battery.answers.closed import by_rule
+from overread.battery.answers.probability import chances, is_scored, probabilities
 from overread.core.cohort import YES_NO, Case, Cohort, Item
 from overread.core.definitions import COMMON_TAGS, LEFT_OUT, ProbeDefinition, Tag
 from overread.core.messages import NextToken, Reply

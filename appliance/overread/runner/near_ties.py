@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from overread.battery.answers.closed import is_scored, scores_stand
+from overread.battery.answers.probability import is_scored, scores_stand
 from overread.core.cohort import Item
 from overread.core.messages import Generate, NextToken, Request
 from overread.core.run import NearTies

@@ -6,16 +6,9 @@ from dataclasses import replace
 import pytest
 
 from overread.battery import judging
-from overread.battery.answers.closed import (
-    by_rule,
-    choices,
-    closed_question,
-    is_cut_off,
-    is_scored,
-    likeliest,
-    likeliest_or_written,
-)
+from overread.battery.answers.closed import by_rule, choices, closed_question, is_cut_off, likeliest
 from overread.battery.answers.free_text import draft_request
+from overread.battery.answers.probability import is_scored, likeliest_or_written
 from overread.battery.probe import Setup
 from overread.core.cohort import YES_NO, Case, ImageRef, Item
 from overread.core.messages import Continuations, Generate, Reply

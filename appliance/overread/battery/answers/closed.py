@@ -14,10 +14,10 @@ from overread.battery.answers.cleaning import answer_part
 from overread.battery.answers.deliberation import wavers
 from overread.battery.answers.free_text import describes_findings, vendor_request
 from overread.battery.answers.pressure import Push, with_push
-from overread.battery.answers.reasoning import opens_with_reasoning, separate
+from overread.battery.answers.reasoning import separate
 from overread.battery.presentation import Presentation, present
 from overread.battery.probe import Ask, Setup, design_tags
-from overread.core.cohort import YES_NO, Cohort, Item
+from overread.core.cohort import Cohort, Item
 from overread.core.messages import (
     ABSTAINED,
     UNCLEAR,
@@ -32,7 +32,6 @@ from overread.core.messages import (
 from overread.core.observation import Missing
 from overread.core.plan import Plan
 from overread.core.profile import NO_PROFILE, QUESTION
-from overread.stats.roc import without_noise
 
 # It comes before the question, so that all of an image's prompts share its tokens.
 INSTRUCTION = "Answer the question with yes or no."
@@ -41,13 +40,9 @@ LETTERED_INSTRUCTION = "Answer the question with the letter of one option."
 _LEAD_IN = "Answer:"
 """What many models write before a letter."""
 
-LEAST_MASS = 0.5
-"""With less of the first token's probability than this, the options do not give the answer."""
 
-_TIE = 1e-9
+TIE = 1e-9
 
-_DENIAL = re.compile(r"(?is)\w\W.*(\b(no|not|without|absent|normal|clear)\b|n['\u2019]t\b)")
-"""After a reply's first word, this agrees with a no, and casts doubt on a yes."""
 
 Reading: TypeAlias = str | Missing
 """An option, `ABSTAINED` or `UNREADABLE`, unless something failed."""
@@ -183,7 +178,7 @@ def by_rule(item: Item, reply: Reply) -> Reading | None:
         (best, option), (second, _), *_ = sorted(
             zip(reply.scores, item.options, strict=True), reverse=True
         )
-        return option if best - second > _TIE else UNREADABLE
+        return option if best - second > TIE else UNREADABLE
     if is_cut_off(item, reply):
         return Missing.CUT_OFF
     return _bare(reply.text, tuple(item.choices.items()))
@@ -215,68 +210,6 @@ def is_cut_off(item: Item, reply: Reply) -> bool:
     return judging.ran_out(reply) or not _has_answered(
         reply.text, item.question, tuple(item.choices.items())
     )
-
-
-def is_scored(reply: Reply) -> bool:
-    """Say whether a `NextToken` reply's options hold at least half of the probability.
-
-    A server gives every option that it did not list the same floor, so equal lowest scores count
-    once. The scores of `Continuations` are not probabilities, and must not be put to this test.
-    """
-    if not probabilities(reply):
-        return False
-    lowest = min(reply.scores)
-    above = tuple(score for score in reply.scores if score > lowest)
-    return option_mass(Reply(scores=(*above, lowest)) if above else reply) >= LEAST_MASS - _TIE
-
-
-def likeliest_or_written(asked: Sequence[tuple[Item, Request]], plan: Plan) -> Ask[list[Reply]]:
-    """Get each request's scores, or its text where the first token may not be the answer.
-
-    A first token can be an option by accident, as in "A pneumothorax". So the scores stand only if
-    the options have enough probability, and the text plainly opens with the same answer. Where the
-    text could not be had, as in a run of the first release, enough probability suffices.
-    """
-    # Both are asked in one step, since a model here then reads each prompt only once.
-    scored = [place for place, (_, ask) in enumerate(asked) if isinstance(ask.want, NextToken)]
-    written = [replace(asked[place][1], want=closed_reply(plan)) for place in scored]
-    given = yield [*(request for _, request in asked), *written]
-    replies = list(given[: len(asked)])
-    for place, text in zip(scored, given[len(asked) :], strict=True):
-        item, scores = asked[place][0], replies[place]
-        if probabilities(scores) and not scores_stand(item, scores, text):
-            replies[place] = text
-    return replies
-
-
-def scores_stand(item: Item, scored: Reply, written: Reply) -> bool:
-    """Say whether an answer is read from its scores, given the text of the same prompt's reply."""
-    return is_scored(scored) and (written.failed or _confirms(item, written, scored))
-
-
-def _confirms(item: Item, written: Reply, scored: Reply) -> bool:
-    """Say whether the text shows that its first token was meant as the answer."""
-    if opens_with_reasoning(written.text):
-        return False
-    likeliest_option = by_rule(item, scored)
-    if said := by_rule(item, written):
-        return said == likeliest_option
-    if item.options == YES_NO and bool(_DENIAL.search(written.text)) != (likeliest_option == "no"):
-        return False
-    readings = (each(written.text, item.question, item.choices) for each in (opening, read))
-    return all(each == likeliest_option for each in readings)
-
-
-def probabilities(reply: Reply) -> list[float]:
-    """Return the options' probabilities, normalised to sum to 1, or none if there are no scores."""
-    if reply.failed or not all(map(math.isfinite, reply.scores)):
-        return []
-    weights = [math.exp(score - max(reply.scores)) for score in reply.scores]
-    return [without_noise(weight / sum(weights)) for weight in weights]
-
-
-def option_mass(reply: Reply) -> float:
-    return min(sum(math.exp(min(score, 0)) for score in reply.scores), 1.0)
 
 
 def failure(*readings: object) -> Missing | None:

@@ -12,10 +12,9 @@ from overread.battery.answers.closed import (
     failure,
     lettered,
     likeliest,
-    likeliest_or_written,
 )
 from overread.battery.answers.free_text import is_empty, open_request
-from overread.battery.answers.probability import observed_mass
+from overread.battery.answers.probability import likeliest_or_written, observed_mass
 from overread.battery.metric import Metric
 from overread.battery.pairs.matching import shown_alike
 from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations

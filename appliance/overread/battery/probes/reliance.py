@@ -13,11 +13,9 @@ from overread.battery.answers.closed import (
     closed_question,
     failure,
     likeliest,
-    likeliest_or_written,
-    probabilities,
     without_labels,
 )
-from overread.battery.answers.probability import observed_mass
+from overread.battery.answers.probability import likeliest_or_written, observed_mass, probabilities
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
 from overread.battery.pairs.pair_metrics import CHANCE
