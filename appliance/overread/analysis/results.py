@@ -260,6 +260,7 @@ class Results:
             agreement=self.agreement,
             attempts=self.attempts,
             changes=self.changes,
+            monitors=run_spec.monitors,
         )
 
 

@@ -23,7 +23,8 @@ def in_parallel(
     """
     threads = min(len(os.sched_getaffinity(0)), MOST_THREADS)
     pending: deque[tuple[Future[R], int]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         for job in jobs:
             own = pixels(job)
             while pending and (
@@ -33,3 +34,6 @@ def in_parallel(
             pending.append((pool.submit(work, job), own))
         while pending:
             yield pending.popleft()[0].result()
+    finally:
+        # If the consumer has failed, this may run in one of the pool's threads, which cannot wait.
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from itertools import cycle
 
 from overread.core.messages import Role
+from overread.runner.batches import MAX_SHOWN as MAX_SHOWN
 from overread.runner.state import LiveTrial, RunState
 from overread.runner.sweep import Sweep
 

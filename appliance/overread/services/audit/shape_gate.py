@@ -12,7 +12,7 @@ from overread.core.messages import Generate, Model, Request, halved_batches
 from overread.core.model_info import LocalModelInfo
 from overread.core.progress import Progress
 from overread.core.provenance import ParityPass, Shape
-from overread.runner.batches import MAX_SHOWN
+from overread.runner import MAX_SHOWN
 from overread.runner.drafts import FULL_BATCH, IMAGES_PER_CALL
 from overread.vault.store import Vault
 from overread_models import largest_shape

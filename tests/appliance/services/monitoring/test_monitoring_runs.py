@@ -33,6 +33,7 @@ def test_it_has_the_baselines_limits_and_only_the_probes_that_they_need(vault):
         ["factuality"],
     )
     assert figure(found.figures, SENSITIVE.metric, finding="pneumothorax").k == 12
+    assert found.as_record().monitors == BASE
     assert [run.monitors for run in list_runs(vault)] == [BASE, None]
     assert any("It is no attempt" in caution for caution in found.cautions)
 
