@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.random import Generator
 from scipy.special import logsumexp, ndtri
+from scipy.stats import binom
 
 import simulate_counts
 import simulate_grading
@@ -103,7 +104,7 @@ def of_two_classes(figure: str, positives: int, negatives: int, truth: float = 0
         "Balanced accuracy": Limit(truth, True),
         "Informedness": Limit(truth - 0.5, True, RANGES["difference"]),
         "F1": Limit(2 * right / (right + wrong + positives), True),
-        "PPV at a prevalence of 10%": Limit(truth / (truth + 9 * (1 - truth)), True),
+        "PPV at a prevalence of 10%": Limit(truth / (9 - 8 * truth), True, is_predictive=True),
     }[figure]
 
     def site(random: Generator) -> Months:
@@ -215,6 +216,9 @@ def scenarios() -> Iterator[Scenario]:
         yield Scenario(name, Limit(0.8, True), returning(0.8, 100, share))
     for figure in ("Balanced accuracy", "Informedness", "F1", "PPV at a prevalence of 10%"):
         yield of_two_classes(figure, 20, 80)
+        yield of_two_classes(figure, 100, 400)
+    yield of_two_classes("PPV at a prevalence of 10%", 15, 400, truth=0.6)
+    yield of_two_classes("PPV at a prevalence of 10%", 300, 100, truth=0.95)
     yield Scenario("AUROC, 20 positives and 80 negatives", Limit(0.9, True), stocked(_auroc, 100))
     name, limit = "Paired drop, 60 patients", Limit(0.1, False, RANGES["difference"])
     yield Scenario(name, limit, stocked(_drop, 60))
@@ -273,6 +277,21 @@ def delay(
     return Delay(np.quantile(waits, 0.5, method="higher"), np.isfinite(waits).mean())
 
 
+def at_once(limit: Limit, patients: int, truth: float) -> float:
+    """Return the exact chance that a fall from 95% in the last month alarms in that month."""
+
+    def month(hits: int) -> Observed:
+        found = rate(1.0 * (np.arange(patients) < hits), np.ones(patients))
+        return Observed(*map(float, found[:3]), patients)
+
+    history = [month(round(0.95 * patients))] * (HORIZON - 1)
+    return sum(
+        binom.pmf(hits, patients, truth)
+        for hits in range(patients + 1)
+        if first_alarm(limit, ([*history, month(hits)], _APART)) is not None
+    )
+
+
 def print_false_alarms(sites: int) -> None:
     print("| Each month's figure | False alarms in 24 months |\n|---|---|")
     for scenario in scenarios():
@@ -290,6 +309,10 @@ def print_delays(sites: int) -> None:
                 cells = (delay(limit, patients, *each, sites, method) for each in drops)
                 row = [f"{truth:.0%}", among, patients, *cells]
                 print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print("\n| Limit | Limits | From 95% to 50%, found at once with 20, 40 and 100 patients |")
+    for truth, among in ((0.8, 1), (0.8, 10), (0.9, 1), (0.9, 10)):
+        shares = (at_once(Limit(truth, True, among=among), size, 0.5) for size in (20, 40, 100))
+        print(f"| {truth:.0%} | {among} | {', '.join(f'{each:.0%}' for each in shares)} |")
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ WINDOWS = (2, 3, 6, 12, 24)
 """The numbers of periods that a look pools. Together they get as much as its own period alone."""
 
 _TAIL = 0.025
+_RARE_ODDS = 1 / 49
 _ROUNDING = 1e-9
 
 
@@ -52,6 +53,8 @@ class Limit:
     Attributes:
         among: The number of limits that share the bound on false alarms.
         accumulates: Periods may be pooled, since their errors average out.
+        is_predictive: Its odds are a ratio of two rates. Wherever it lies, its error is then as
+            skewed as that of a rare event, so it is tested on a scale on which it is one.
     """
 
     value: float
@@ -59,6 +62,7 @@ class Limit:
     span: tuple[float, float] = (0, 1)
     among: int = 1
     accumulates: bool = True
+    is_predictive: bool = False
 
     def is_broken_by(self, figure: float) -> bool:
         return self.loss(figure) > self.loss(self.value) + _ROUNDING
@@ -67,11 +71,18 @@ class Limit:
         """Rescale a figure so that the best is 0 and the worst is 1."""
         least, most = self.span
         share = min(max((figure - least) / (most - least), 0), 1)
-        return 1 - share if self.is_minimum else share
+        return _with_odds_times(self._odds_factor, 1 - share if self.is_minimum else share)
 
     def figure(self, loss: float) -> float:
-        least, most = self.span
+        (least, most), loss = self.span, _with_odds_times(1 / self._odds_factor, loss)
         return least + (1 - loss if self.is_minimum else loss) * (most - least)
+
+    @cached_property
+    def _odds_factor(self) -> float:
+        """What brings the odds of a loss at the limit down to `_RARE_ODDS`."""
+        if not (self.is_predictive and self.is_minimum and 0 < self.value < 1):
+            return 1.0
+        return min(_RARE_ODDS * self.value / (1 - self.value), 1)
 
 
 @dataclass(frozen=True)
@@ -135,6 +146,10 @@ def effective_size(share: float, low: float) -> float:
     from scipy.optimize import brentq  # slow to import, and few commands need it
 
     return float(brentq(lambda size: _tail(share, size, low) - _TAIL, _ROUNDING, few))
+
+
+def _with_odds_times(factor: float, share: float) -> float:
+    return share if factor == 1 else share * factor / (share * factor + 1 - share)
 
 
 def _as_period(observed: Observed, limit: Limit) -> _Period:

@@ -243,7 +243,11 @@ def test_an_alarm_outranks_a_period_with_no_figure(baseline):
 @pytest.mark.parametrize(("lacking", "status"), [(10, "alarm"), (200, "insufficient")])
 def test_cases_that_the_model_left_without_a_value_count_at_their_best(baseline, lacking, status):
     figure = replace(rate(SENSITIVE, 0, 20), missing=lacking, incomplete=True)
-    assert made_up(baseline, [SENSITIVE], [figure]).status == status
+    found = made_up(baseline, [SENSITIVE], [figure])
+    assert found.status == status
+    for trend in found.alarms:
+        assert trend.alarm.evidence.value == pytest.approx(10 / 30)
+        assert "in the model's favour" in sentences.alarm_line(trend)
 
 
 @pytest.mark.parametrize(
@@ -274,7 +278,7 @@ def test_only_figures_whose_errors_average_out_are_pooled(baseline):
     ("meanings", "approved"),
     [
         ((), False),
-        (("reviewed",), False),
+        (("reviewed", "countersigned"), False),
         (("approved with conditions", "reviewed"), True),
         (("approved", "rejected"), False),
     ],

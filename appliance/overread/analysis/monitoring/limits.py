@@ -1,7 +1,7 @@
 """A criterion as a limit that is tested at repeated looks."""
 
 from overread.battery.registry import Definitions, metrics
-from overread.core.definitions import TECHNIQUE, UNWORDED, MetricDefinition
+from overread.core.definitions import TECHNIQUE, UNWORDED
 from overread.core.plan import Criterion
 from overread.stats import estimators, subgroups
 from overread.stats.repeated_looks import Limit
@@ -15,6 +15,8 @@ _BIASED = (
     estimators.calibration_error_interval,
 )
 """Noise alone makes these worse, so the mean of many periods does not approach the truth."""
+_PREDICTIVE = (estimators.ppv_interval, estimators.npv_interval)
+"""Noise alone makes these better, so periods are pooled only against a minimum."""
 
 
 def limit_of(criterion: Criterion, definitions: Definitions, among: int) -> Limit:
@@ -25,20 +27,18 @@ def limit_of(criterion: Criterion, definitions: Definitions, among: int) -> Limi
     metric = definitions.metrics[criterion.metric]
     slicings = (by for each in definitions.probe_with(criterion.metric).metrics for by in each.by)
     is_worded = metric.measure != UNWORDED and any(TECHNIQUE in by for by in slicings)
-    (least, most), is_biased = RANGES[metric.unit], _is_biased(criterion.metric, metric)
+    estimator = known.estimator if (known := metrics().get(criterion.metric)) else None
+    # A statistic with no estimator of its own may be biased too.
+    is_biased = (
+        getattr(estimator, "func", estimator) in _BIASED if estimator else not metric.is_mean
+    )
+    is_predictive, (least, most) = estimator in _PREDICTIVE, RANGES[metric.unit]
     return Limit(
         (criterion.max or 0) if criterion.min is None else criterion.min,
         is_minimum=criterion.min is not None,
         # A gap's error does not shrink towards 0 as a rate's does: it is that of a difference.
         span=(-most if is_biased else least, most),
         among=among,
-        accumulates=not (is_biased or is_worded),
+        accumulates=not (is_biased or is_worded or (is_predictive and criterion.min is None)),
+        is_predictive=is_predictive,
     )
-
-
-def _is_biased(name: str, metric: MetricDefinition) -> bool:
-    """Say whether a figure may be biased. One with no estimator of its own is taken to be."""
-    if metric.is_mean:
-        return False
-    estimator = known.estimator if (known := metrics().get(name)) else None
-    return estimator is None or getattr(estimator, "func", estimator) in _BIASED

@@ -54,7 +54,7 @@ def monitor(
 
 def _signed(baseline: Results, signatures: Sequence[Approval]) -> Baseline:
     in_time = tuple(sorted(signatures, key=lambda each: each.time))
-    decided = [each.meaning for each in in_time if each.meaning != "reviewed"]
+    decided = [each.meaning for each in in_time if each.decides]
     return Baseline(
         **dict(described(baseline.run)),
         verdict=baseline.verdict,

@@ -46,6 +46,11 @@ class Approval(Record):
     review_date: str | None = None
     reason: str | None = None
 
+    @property
+    def decides(self) -> bool:
+        """Whether it approves or rejects. An earlier release recorded no meaning for some."""
+        return self.meaning.startswith(("approved", "rejected"))
+
 
 class MonitoredRun(Record):
     """A run, and the studies that it is about.
@@ -139,6 +144,7 @@ class Evidence(Record):
         bound: The best that the true figure could be, at this test's `level`.
         p: The chance of so poor a figure from a model that is exactly at the limit.
         level: This test's share of the error bound. `p` is at most this.
+        at_best: Many cases had no value, and each was given the best that it could have had.
     """
 
     runs: tuple[str, ...]
@@ -148,6 +154,7 @@ class Evidence(Record):
     patients: int
     p: float
     level: float
+    at_best: bool = False
     unchecked: bool = False
 
 

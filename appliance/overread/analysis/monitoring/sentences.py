@@ -54,10 +54,10 @@ def headline(monitoring: Monitoring) -> str:
 def approval(baseline: Baseline) -> str:
     """Say how the baseline came out, and whether anyone approved it."""
     verdict = f"Its verdict is {formatting.result(baseline.verdict)}"
-    decided = [each for each in baseline.signatures if each.meaning != "reviewed"]
+    decided = [each for each in baseline.signatures if each.decides]
     if not decided:
-        signed = "was signed only as reviewed" if baseline.signatures else "has no signed report"
-        return f"{verdict}. It {signed}, so it is not approved."
+        lacks = "recorded decision" if baseline.signatures else "signed report"
+        return f"{verdict}. It has no {lacks}, so it is not approved."
     last = decided[-1]
     said = [f"{verdict}. It was {last.meaning} by {last.signer} on {last.time[:10]}."]
     if not baseline.approved:
@@ -110,6 +110,8 @@ def alarm_line(trend: Trend) -> str:
         f"Alarm since {alarm.period}. {periods} the figure was {number(found.value, trend)} in "
         f"{found.patients:,} patients: allowing for chance, at {side} {number(found.bound, trend)}."
     )
+    if found.at_best:
+        said += " That counts every case with no value in the model's favour."
     return said + (" It is unchecked: it rests on the judge alone." if found.unchecked else "")
 
 

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from overread.analysis import formatting
-from overread.analysis.decisions import UNGRADED, Decision
+from overread.analysis.decisions import TOO_MANY_MISSING, UNGRADED, Decision
 from overread.analysis.monitoring.limits import limit_of
 from overread.analysis.monitoring.periods import PeriodRun, described
 from overread.analysis.monitoring.points import NOT_SHOWN, Appraisal, appraise, reading_of
@@ -99,6 +99,7 @@ def _evidence(
         patients=patients,
         p=breach.p,
         level=breach.level,
+        at_best=any(appraised[at].point.reason == TOO_MANY_MISSING for at in breach.periods),
         unchecked=any(appraised[at].alarms_unchecked for at in breach.periods),
     )
 
