@@ -23,6 +23,7 @@ from pynetdicom.transport import ThreadedAssociationServer
 from overread.core.errors import OverreadError
 from overread.ingest import limits
 from overread.ingest.images.codecs import can_decode
+from overread.ingest.tls import tls_context
 from overread.sandbox import egress
 
 # Its log quotes data sets.
@@ -192,17 +193,6 @@ class _TimedSocket(ssl.SSLSocket):
 def _tls(endpoint: ReceiverAddress) -> ssl.SSLContext | None:
     if endpoint.certificate is None:
         return None
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context = tls_context(endpoint.authority, endpoint.certificate, endpoint.key, is_server=True)
     context.sslsocket_class = _TimedSocket
-    try:
-        context.load_cert_chain(endpoint.certificate, endpoint.key, password="")
-        if endpoint.authority:
-            context.load_verify_locations(endpoint.authority)
-            context.verify_mode = ssl.CERT_REQUIRED
-    except OSError:
-        raise OverreadError(
-            "The TLS certificate, its key or the authority cannot be loaded.",
-            remedy="Give PEM files, with the certificate's own key, and no password on it.",
-        ) from None
     return context

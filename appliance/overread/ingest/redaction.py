@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date
 
@@ -20,7 +20,7 @@ _UNIT = re.compile(r"[.,]\d|(?i: ?(?:[cm]m|ml|cc|hu|mgy)\b| ?%)")
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Identifiers:
-    """What a header says of who its patient is. It is never stored.
+    """What a header, a report or a sheet's row says of who its patient is. It is never stored.
 
     Attributes:
         names: As DICOM writes them, with the family name first.
@@ -32,14 +32,12 @@ class Identifiers:
 
     def cut_from(self, written: str) -> str:
         """Return an indication without them. A model is sent it, so a name goes in any case."""
-        names = [form for name in self.names for form in _name_forms(name)]
         for number in sorted(self.numbers, key=len, reverse=True):
             # A long number can be run together with its label, as in `MRN0012345`, or be grouped.
             signs = "".join(filter(str.isalnum, number)).lstrip("0")
             if len(signs) >= 5 and not signs.isalpha():
                 written = re.sub(rf"(?i)(?<!\d)0*{'[-./_ ]?'.join(signs)}(?!\d)", REMOVED, written)
-        dates = _date_forms(self.born) if self.born else ()
-        return without_identifiers(written, names, [*self.numbers, *dates], in_any_case=True)
+        return without_secrets(written, self.secrets().__contains__, in_any_case=True)
 
     def secrets(self) -> set[str]:
         """Return the phrases for `without_secrets` to cut. An opening of one ends in a space."""
@@ -47,7 +45,9 @@ class Identifiers:
         words = re.findall(r"[^\W\d_]{3,}", " ".join(self.names))
         # O'Brien is also written OBRIEN, and the other way round.
         words += [f"{word[0]} {word[1:]}" for word in words if word[0] in "ODL" and word[4:]]
-        words += ["".join(_WORD.findall(word)) for word in _NAME.findall(" ".join(self.names))]
+        for word in _NAME.findall(" ".join(names)):
+            words += (word, "".join(_WORD.findall(word)))
+        words += [each for word in words for each in _with_umlauts_respelt(word)]
         dates = _date_forms(self.born) if self.born else ()
         found = set()
         for secret in {*names, *words, *self.numbers, *dates}:
@@ -116,34 +116,10 @@ def _is_innocent(before: str, word: str, after: str, in_any_case: bool) -> bool:
     return word.islower() or any(each.word in KNOWN or each.kind != "term" for each in read)
 
 
-def without_identifiers(
-    written: str, personal: Collection[str], numbers: Iterable[str], *, in_any_case: bool = False
-) -> str:
-    """Return a text without these values, and without each word of the `personal` ones.
-
-    A word in lower case is kept unless `in_any_case`: "small" stays for Mrs Small.
-    """
-
-    def replacement(found: re.Match[str]) -> str:
-        return (
-            found[0] if not in_any_case and found[0].isalpha() and found[0].islower() else REMOVED
-        )
-
-    names = re.findall(r"[^\W\d_]{3,}", " ".join(personal))
-    # A record often has a name in plain capitals, where a text has accents or an apostrophe.
-    words = (word for name in personal for word in _NAME.findall(name))
-    if plain := {each for word in words for each in _spellings(word) if len(each) >= 3}:
-        names += (word for word in {*_NAME.findall(written)} if plain & _spellings(word))
-    for secret in sorted({*personal, *numbers, *names}, key=len, reverse=True):
-        if len(secret) >= 3 and secret.casefold() in written.casefold():
-            written = re.sub(rf"(?i)(?<!\w){re.escape(secret)}(?!\w)", replacement, written)
-    return written
-
-
-def _spellings(word: str) -> set[str]:
-    """Return a word in plain lower-case letters, with each umlaut as one letter and as two."""
-    forms = (word.casefold(), word.casefold().translate(_UMLAUTS))
-    return {"".join(filter(str.isalpha, unicodedata.normalize("NFKD", each))) for each in forms}
+def _with_umlauts_respelt(word: str) -> set[str]:
+    """Return a word with each umlaut as two letters and as one. `_folded` spares short words."""
+    long = word.casefold().translate(_UMLAUTS)
+    return {long, re.sub(r"(?<=[aou])e", "", long)} if len(long) == 4 else set()
 
 
 def _name_forms(name: str) -> Iterator[str]:

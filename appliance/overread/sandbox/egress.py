@@ -14,7 +14,7 @@ from typing import Any
 
 from overread.sandbox import broker, hook
 
-_INHERITED = "OVERREAD_PORTER"
+_INHERITED = "OVERREAD_BROKER"
 
 _control: socket.socket | None = None
 _channels: dict[str, socket.socket] = {}

@@ -12,7 +12,7 @@ import pytest
 
 from hospital_reports import EFFUSION, NORMAL, diagnostic_report, oru, segment, structured
 from overread.ingest import limits, sources
-from overread.ingest.redaction import without_identifiers
+from overread.ingest.redaction import Identifiers
 from overread.ingest.reports.reading import read_reports
 from overread.ingest.reports.version import Skipped
 
@@ -182,14 +182,14 @@ def test_a_text_that_runs_on_without_quotation_marks_is_not_read_in_part(read, r
 
 
 @pytest.mark.parametrize(
-    "names", [("Muñoz", "MUNOZ"), ("Müller", "MUELLER"), ("O'Brien", "OBRIEN")]
+    "names", [("Bär", "BAER"), ("Muñoz", "MUNOZ"), ("Müller", "MUELLER"), ("O'Brien", "OBRIEN")]
 )
 def test_a_name_is_cut_with_or_without_its_accents(read, names):
     for recorded, written in (names, names[::-1]):
         text = f"{written} fell."
         [found] = read(oru("A101", text, name=f"{recorded}^Ana", f13=text))
-        for cut in (found.text, found.indication, without_identifiers(text, [recorded], [])):
-            assert cut.removeprefix("O'") == "[removed] fell."
+        for cut in (found.text, found.indication, Identifiers((recorded,)).cut_from(text)):
+            assert cut == "[removed] fell."
 
 
 def test_one_date_far_down_a_sheet_says_which_number_is_the_month(read):

@@ -372,3 +372,11 @@ def test_a_dry_run_shows_the_columns_and_stores_nothing(overread, site):
 def test_a_few_accented_words_survive(tmp_path, heading, encoding, stated):
     (path := tmp_path / "labels.csv").write_text(f"Accession,{heading}\nA1,1\nA2,0\n", encoding)
     assert list(read_sheet(path, WORDING, Hints(encoding=stated)).findings) == [heading]
+
+
+def test_a_finding_or_a_size_that_spells_the_rows_name_or_id_stays_in_its_report(site):
+    film(site.export / "a", AccessionNumber="A1", PatientID="120")
+    said = "Mr Mass, ID 120. Mass of 120 mm in the right lung."
+    site(f'Accession,Patient ID,Patient Name,Effusion,Report\nA1,120,Al Mass,0,"{said}"\n')
+    [case] = site.cohort.cases
+    assert case.report == "Mr [removed], ID [removed]. Mass of 120 mm in the right lung."

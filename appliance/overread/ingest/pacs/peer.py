@@ -5,7 +5,6 @@ import socket
 import ssl
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from overread.core.errors import OverreadError
@@ -128,24 +127,3 @@ class Peer:
         else:
             remedy = "Check that this is its web port. If it speaks TLS, write https://."
         return Unavailable(f"{self.address.authority} accepts, but gives no answer.", remedy=remedy)
-
-
-def client_context(
-    authority: Path | None, certificate: Path | None, key: Path | None
-) -> ssl.SSLContext:
-    """Return TLS settings that verify the archive, by the system's authorities if none is given."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.minimum_version = ssl.TLSVersion.TLSv1_2
-    try:
-        if authority:
-            context.load_verify_locations(authority)
-        else:
-            context.load_default_certs()
-        if certificate:
-            context.load_cert_chain(certificate, key, password="")
-    except OSError:
-        raise OverreadError(
-            "The TLS certificate, its key or the authority cannot be loaded.",
-            remedy="Give PEM files, with the certificate's own key, and no password on it.",
-        ) from None
-    return context

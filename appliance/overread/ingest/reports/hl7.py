@@ -18,6 +18,7 @@ from overread.ingest.reports.sections import (
     status_in_banner,
 )
 from overread.ingest.reports.version import (
+    UID,
     ReportPatient,
     ReportVersion,
     Skipped,
@@ -41,7 +42,6 @@ OTHER_DEPARTMENTS = frozenset(
 """The codes of table 0074 for departments that report on no images."""
 
 _STUDY_UID = ("113014", "110180")
-_UID = re.compile(r"\d+(\.\d+){3,}")
 _CODED = ("CE", "CWE", "CNE", "NM")
 _CLINICAL_CODES = ("SCT", "SNM", "SRT", "RADLEX")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{60}[A-Za-z0-9+/=\s]*")
@@ -161,12 +161,13 @@ def _versions(header: Segment, order: _Order, orders: Sequence[_Order]) -> Itera
     unsigned = [each for each in results if _is_unsigned_addendum(each, status)]
     signed = [each for each in results if not _is_unsigned_addendum(each, status)]
     text, addenda = ("", ()) if status is ReportStatus.CANCELLED else _text(signed, order.notes)
+    status = status or status_in_banner(text)
     # The text of linked studies quotes the number of each.
     numbers = (number for each in orders for key in each.keys[:3] for number in key)
     version = ReportVersion(
         accessions={},
-        status=status or status_in_banner(text) or ReportStatus.PRELIMINARY,
-        states_status=bool(status or status_in_banner(text)),
+        status=status or ReportStatus.PRELIMINARY,
+        states_status=bool(status),
         text=text,
         addenda=addenda,
         study_uid=order.study_uid,
@@ -218,9 +219,8 @@ def _order_status(written: str) -> ReportStatus | None:
 def _own_status(result: Segment) -> ReportStatus | None:
     written = result.value(11).upper()
     # U makes a result final without changing it.
-    return {"A": ReportStatus.APPENDED, "U": ReportStatus.FINAL}.get(written) or status_named(
-        written
-    )
+    own = {"A": ReportStatus.APPENDED, "U": ReportStatus.FINAL}
+    return own.get(written) or status_named(written)
 
 
 def _is_unsigned_addendum(result: Segment, status: ReportStatus | None) -> bool:
@@ -276,7 +276,7 @@ def _lines(results: Sequence[Segment], kind: str) -> str:
             re.fullmatch(r"(?i)yes|no|present|absent|\w+tive", values[0])
         )
     elif kind in ("", "TX", "FT", "ST"):
-        values = [each.text(5) for each in results if not _UID.fullmatch(each.raw(5))]
+        values = [each.text(5) for each in results if not UID.fullmatch(each.raw(5))]
     else:
         return ""
     if values and _BASE64.fullmatch(values[0]):

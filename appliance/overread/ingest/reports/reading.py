@@ -31,6 +31,7 @@ from overread.ingest.reports.version import (
     SkipReason,
     guarded,
 )
+from overread.ingest.sheets.workbooks import WORKBOOK_SIGNATURES
 from overread.ingest.sources import Source
 
 Found: TypeAlias = ReportVersion | Skipped
@@ -38,7 +39,6 @@ Found: TypeAlias = ReportVersion | Skipped
 _STAGE = "Reading reports, in percent"
 _LONGEST_FACT = 500
 _JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
-_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _NAME_LINE = re.compile(
     r"(?m)(?:^|\t|  )\W{0,4}(?i:patient(?:'s)? name|pt name|name|patient) *: *"
     r"([^\W\da-z][\w'.-]*(?:(?:, ?| |\^)[^\W\da-z][\w'.-]*(?![\w'.-]*:)){1,3})(?=$|\t|  | \w+:| \()"
@@ -127,7 +127,7 @@ def _in_file(
             return read_structured(report.dataset, drafts=drafts)
         raise Skipped(SkipReason.NOT_A_REPORT)
     suffix = PurePosixPath(source.location).suffix.lower()
-    if start.startswith(_WORKBOOK) and not source.entry and not suffix.startswith(".doc"):
+    if start.startswith(WORKBOOK_SIGNATURES) and not source.entry and not suffix.startswith(".doc"):
         return sheets.read_workbook(source.path, drafts)
     if _JSON.match(start) or suffix in (".ndjson", ".jsonl"):
         if not suffix.endswith(("json", "jsonl")):
@@ -152,15 +152,12 @@ def redacted(version: ReportVersion) -> Found:
     ids = tuple(each for each in patient.ids if not is_placeholder(each))
     # A field that may hold the accession number may hold a word such as CHEST instead.
     others = (*patient.numbers, *version.accessions.values(), *_NUMBER_FIELD.findall(whole))
-    is_secret = (
-        Identifiers(
-            tuple(name for name in names if not is_placeholder(name)),
-            (*ids, *(each for each in others if re.search(r"\d", each))),
-            date.fromisoformat(patient.born) if patient.born else None,
-        )
-        .secrets()
-        .__contains__
+    known = Identifiers(
+        tuple(name for name in names if not is_placeholder(name)),
+        (*ids, *(each for each in others if re.search(r"\d", each))),
+        date.fromisoformat(patient.born) if patient.born else None,
     )
+    is_secret = known.secrets().__contains__
 
     def line(text: str, *, in_any_case: bool = False) -> str:
         cut = without_secrets(" ".join(plain(text).split()), is_secret, in_any_case=in_any_case)

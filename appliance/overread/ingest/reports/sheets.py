@@ -16,6 +16,7 @@ from overread.ingest.reports.payloads import decode, lines_of, plain
 from overread.ingest.reports.sections import ADDENDUM, assemble, section_named, status_in_banner
 from overread.ingest.reports.version import (
     ACCESSION,
+    UID,
     ReportPatient,
     ReportVersion,
     Skipped,
@@ -29,9 +30,8 @@ from overread.ingest.reports.version import (
 from overread.ingest.sheets.columns import ColumnRole, role_by_heading, squashed
 from overread.ingest.sheets.dates import Moment, read_dates
 from overread.ingest.sheets.joining import is_rounded
-from overread.ingest.sheets.table import cell_text, read_tables
+from overread.ingest.sheets.table import SEPARATORS, TITLE_ROWS, cell_text, read_tables
 
-_TITLE_ROWS = 50
 _HEADINGS = {
     "text": r"(radiology|radiologists?|final|full|signed|result)?"
     r"(reports?|narrative|text|befund)(text|body|content)?|(report)?(findings?|impressions?"
@@ -55,7 +55,6 @@ _BY_ROLE = {
     ColumnRole.INDICATION: "indication",
 }
 _NO_SECTION = r"^report|^.*(?=finding|impression|conclusion)|text|body|content|notes?|draft|\d"
-_UID = re.compile(r"\d+(\.\d+){3,}")
 _WORDS = re.compile(r"[^\W\d]{2,} +[^\W\d]{2,}")
 _FOOTER = re.compile(r"(?i)\W*(?:(?:grand )?total\b|\d[\d,]* (?:rows?|records?)\b)")
 
@@ -65,9 +64,9 @@ _Record: TypeAlias = tuple[list[str] | None, bool]
 
 def separator_in(start: bytes, encoding: str | None, drafts: bool = False) -> str | None:
     """Return the separator of a text file, if that opens as a sheet of reports."""
-    lines = decode(start, encoding).splitlines()[:_TITLE_ROWS]
+    lines = decode(start, encoding).splitlines()[:TITLE_ROWS]
     for line in lines:
-        for separator in ",;\t|":
+        for separator in SEPARATORS:
             if _is_header([cell.strip('" ') for cell in line[:5000].split(separator)], drafts):
                 return separator
     return None
@@ -77,7 +76,7 @@ def read_delimited(
     stream: BinaryIO, separator: str, encoding: str | None = None, drafts: bool = False
 ) -> Iterator[ReportVersion | Skipped]:
     rows = (row for row, _ in _records(stream, separator, encoding))
-    for above, row in enumerate(islice(rows, _TITLE_ROWS), 1):
+    for above, row in enumerate(islice(rows, TITLE_ROWS), 1):
         if row is not None and _is_header(row, drafts):
             layout = _layout(row, rows, drafts)
             body = islice(_records(stream, separator, encoding), above, None)
@@ -239,7 +238,7 @@ def _in_row(row: Sequence[str], layout: _Layout) -> Iterator[ReportVersion]:
     pieces = [p for p in pieces if p[0] in ("", ADDENDUM) or not any(p[1] in w for w in whole)]
     text, addenda = assemble(pieces)
     study = layout.cell(row, "study")
-    uid = study if _UID.fullmatch(study) else ""
+    uid = study if UID.fullmatch(study) else ""
     written = layout.cell(row, "accession") or ("" if uid else study)
     numbers = re.split(r" *[;|] *|, +|,(?=\D|\d{4})", written) if written else []
     parts = (" ".join(layout.cells(row, kind)) for kind in ("family", "given"))

@@ -9,7 +9,7 @@ from overread.core.study_report import ReportStatus
 from overread.ingest.images.dicom import first_item, items, text
 from overread.ingest.images.examination import read_indication
 from overread.ingest.reports.payloads import plain
-from overread.ingest.reports.sections import assemble, section_named
+from overread.ingest.reports.sections import ADDENDUM, FINDINGS, assemble, section_named
 from overread.ingest.reports.version import (
     ACCESSION,
     ReportPatient,
@@ -39,7 +39,7 @@ def read_structured(dataset: Dataset, *, drafts: bool = False) -> Iterator[Repor
     if _is_no_report(dataset) or (by_device and not drafts):
         raise Skipped(SkipReason.MACHINE_MADE)
     title = section_named(*_concept(dataset))
-    body, addenda = assemble(_pieces(dataset, title if title == "ADDENDUM" else "", 0))
+    body, addenda = assemble(_pieces(dataset, title if title == ADDENDUM else "", 0))
     requests = items(dataset, "ReferencedRequestSequence")
     studies = {text(dataset, "AccessionNumber"): text(dataset, "StudyInstanceUID")}
     for request in requests:
@@ -114,7 +114,7 @@ def _pieces(container: Dataset, section: str, depth: int) -> Iterator[tuple[str,
     content = [each for each in content if text(each, "RelationshipType") in ("CONTAINS", "")]
     for item, *rest in _sentences(content, text(container, "ContinuityOfContent") == "CONTINUOUS"):
         named = section_named(*_concept(item))
-        own = (section or named) if section != "FINDINGS" else (named or section)
+        own = (section or named) if section != FINDINGS else (named or section)
         if text(item, "ValueType") == "CONTAINER":
             yield from _pieces(item, own, depth + 1)
         elif rest:

@@ -16,6 +16,8 @@ T = TypeVar("T")
 ACCESSION = "accession"
 """The field of the accession number, in a format that has just one place for it."""
 
+UID = re.compile(r"\d+(\.\d+){3,}")
+
 _MODALITIES = {"CR", "DX", "CT", "MR", "US", "MG", "NM", "PT", "XA", "RF", "BMD"}
 _OTHER_CODES = {"MRI": "MR", "NMR": "MR", "RUS": "US", "NMS": "NM", "PET": "PT", "DR": "DX"}
 _SIGNED = r"(final\w*|signed|verified|approved|auth|authori[sz]ed|authenticated)"

@@ -64,7 +64,7 @@ def _cells(path: Path, heading: str | None) -> Iterator[tuple[Where, str, str]]:
         for row in rows:
             where = Where(table.worksheet if tables[1:] else "", row.number)
             # Half of `1,23457E+15` or of `1,234` would be another study's number.
-            if table.ragged and any(row.cells[len(headings) :]):
+            if table.is_overfull(row):
                 raise LabelError(
                     f"Row {where} has more cells than there are headings.",
                     remedy="Put quotation marks around a cell with a comma, or save it as XLSX.",

@@ -100,7 +100,6 @@ _PRIVATE = re.compile(
     r"|ssn|nhs|address|street|zip|postcode|phone|telephone|e ?mail)\b|geb(urt|oorte)|naissance"
     r"|nacimiento"
 )
-_LEGEND = re.compile(r"(?i)[(\[]? *\b(y/n|yes/no|1/0|0/1|1 ?= ?yes.*) *[)\]]?|[?:*]+ *$")
 _NOT_DATA = re.compile(
     r"\b(date|time|datum|year|id|uid|number|index|row|notes?|comments?|remarks?|reason|description"
     r"|radiologist|reader|rater|annotator|reviewer|physician|doctor|dr|technologist|operator|by"
@@ -211,8 +210,8 @@ def _role(
 ) -> tuple[ColumnRole, str]:
     if not heading:
         return ColumnRole.IGNORE, "it has no heading"
-    labels = sum(word(cell) in meanings for cell in cells)
     recorded = [cell for cell in cells if is_recorded(cell)]
+    labels, recorded_labels = (sum(word(c) in meanings for c in own) for own in (cells, recorded))
     role = role_by_heading(heading)
     if role is ColumnRole.LIST:
         if recorded and all(word(cell) in meanings or cell.isdecimal() for cell in recorded):
@@ -223,9 +222,7 @@ def _role(
         return ColumnRole.IGNORE, "it holds no text"
     if role is ColumnRole.DATE and read_dates(recorded) is None:
         return ColumnRole.IGNORE, UNREAD_DATES
-    if role is ColumnRole.INDICATION and 2 * sum(word(c) in meanings for c in recorded) > len(
-        recorded
-    ):
+    if role is ColumnRole.INDICATION and 2 * recorded_labels > len(recorded):
         role = None
     if role or attribute_of(heading):
         return role or ColumnRole.GROUP, "its heading"

@@ -14,7 +14,7 @@ from overread.ingest import limits
 from overread.ingest.images.examination import is_indication
 from overread.ingest.images.header import age_group, sex_group, stated_age, whole_years
 from overread.ingest.images.views import view_in
-from overread.ingest.redaction import without_identifiers
+from overread.ingest.redaction import Identifiers, without_secrets
 from overread.ingest.sheets import layout
 from overread.ingest.sheets.cells import (
     Vocabulary,
@@ -210,8 +210,8 @@ def _columns(
 
 
 def _check_widths(table: Table, rows: Sequence[Row], worksheet: str) -> None:
-    for row in rows if table.ragged else ():
-        if any(row.cells[len(table.header.cells) :]):
+    for row in rows:
+        if table.is_overfull(row):
             raise LabelError(
                 f"Row {Where(worksheet, row.number)} has more cells than the header.",
                 remedy="Put quotation marks around any cell that holds the separator.",
@@ -232,8 +232,10 @@ def _entries(part: Part, meanings: Mapping[str, Label]) -> Iterator[LabelRow]:
     dates = having(columns, ColumnRole.DATE)
     moments = (read_dates([row[dates[0].position] for row in rows]) if dates else None) or {}
     for row in rows:
-        personal = [row[column.position] for column in private]
-        numbers = [row[column.position] for column in (*keys, *patients)]
+        known = Identifiers(
+            tuple(row[column.position] for column in private),
+            tuple(row[column.position] for column in (*keys, *patients)),
+        )
         indication = "; ".join(
             filter(is_indication, (_value(row[each.position]) for each in reasons))
         )
@@ -248,10 +250,10 @@ def _entries(part: Part, meanings: Mapping[str, Label]) -> Iterator[LabelRow]:
             part.labels(row, findings),
             own,
             _value(row[patients[0].position]) if patients else "",
-            report and without_identifiers(report, personal, numbers),
+            report and without_secrets(report, known.secrets().__contains__),
             moments[row[dates[0].position]] if dates else Moment(),
             whole_years(stated_age(_value(row[ages[0].position]))) if ages else None,
-            indication and without_identifiers(indication, personal, numbers, in_any_case=True),
+            indication and known.cut_from(indication),
         )
 
 

@@ -22,10 +22,10 @@ from overread.ingest.sheets.workbooks import Worksheet, worksheets
 EXACT_DIGITS = 15
 """A spreadsheet keeps only this many digits of a number."""
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 # UTF-16 and UTF-32 only with their byte order mark: almost any bytes are valid UTF-16.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_TITLE_ROWS = 50
+TITLE_ROWS = 50
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad"))
 _FORMULA = re.compile(r"=([A-Z][A-Z0-9._]*\(.*\)|\$?[A-Z]{1,3}\$?\d+([-+*&=<>].*)?)", re.IGNORECASE)
 
@@ -51,7 +51,7 @@ class Table:
 
     Attributes:
         above: The heading over each column's group, in a header of two rows.
-        ragged: A cell past the header means a stray separator.
+        ragged: It is delimited text, in which a separator can be out of place.
         has_merged_headings: `above` is the file's own, and was not guessed from blank cells.
         may_be_stale: Its formulas are calculated only on request.
     """
@@ -65,6 +65,10 @@ class Table:
     hidden_rows: Collection[int] = ()
     hidden_columns: Collection[int] = ()
     may_be_stale: bool = False
+
+    def is_overfull(self, row: Row) -> bool:
+        """Return whether a stray separator has pushed one of a row's cells past the header."""
+        return self.ragged and any(row.cells[len(self.header.cells) :])
 
 
 def read_tables(
@@ -174,7 +178,7 @@ def _workbook(
 def _delimited(text: str, is_heading: Callable[[str], bool]) -> list[Table]:
     text = re.sub(r'\A"?sep=."?\s*?[\r\n]+', "", text)  # a hint to Excel, which hides that line
 
-    if max(map(text.count, _SEPARATORS)) > limits.SHEET_CELLS:
+    if max(map(text.count, SEPARATORS)) > limits.SHEET_CELLS:
         raise too_large(f"{limits.SHEET_CELLS:,} cells")
 
     def records(separator: str, strict: bool) -> Iterator[list[str]]:
@@ -183,12 +187,12 @@ def _delimited(text: str, is_heading: Callable[[str], bool]) -> list[Table]:
 
     def width(separator: str) -> int:
         try:
-            top = list(islice(_rows(records(separator, False)), _TITLE_ROWS))
+            top = list(islice(_rows(records(separator, False)), TITLE_ROWS))
         except csv.Error:
             return 0
         return header.filled if (header := _header(top, is_heading)) else 0
 
-    if not width(separator := max(_SEPARATORS, key=width)):
+    if not width(separator := max(SEPARATORS, key=width)):
         return []
     rows: list[Row] = []
     try:  # strictly, or an open quote would swallow the rows below it
@@ -205,7 +209,7 @@ def _delimited(text: str, is_heading: Callable[[str], bool]) -> list[Table]:
 
 def _header(rows: Sequence[Row], is_heading: Callable[[str], bool]) -> Row | None:
     """Return the fullest row with a known heading, since a title may happen to have one too."""
-    candidates = (row for row in rows[:_TITLE_ROWS] if any(map(is_heading, row.cells)))
+    candidates = (row for row in rows[:TITLE_ROWS] if any(map(is_heading, row.cells)))
     return max(candidates, key=lambda row: row.filled, default=None)
 
 

@@ -19,7 +19,7 @@ from overread.ingest import limits
 from overread.ingest.sheets.grid import UNCALCULATED, Grid, Merged, too_large
 from overread.ingest.sheets.opendocument import read_opendocument
 
-_ZIP, _COMPOUND = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+WORKBOOK_SIGNATURES = _ZIP, _COMPOUND = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _MARKUP = re.compile(
     rb"(?i)(\xef\xbb\xbf)?\s*(<\?xml|<!doctype html|<html|<table|<meta|mime-version:)"
 )

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -173,16 +173,7 @@ class AnnotationMatches:
         return {e: labelling.merge_rows(rows[e]).labels if e in rows else {} for e in cases}
 
     def label_counts(self, image_ids: ImageIds, cases: Mapping[str, str]) -> dict[str, LabelCounts]:
-        said = self.labels(image_ids, cases).values()
-        counts = Counter(label for labels in said for label in labels.items())
-        return {
-            finding: LabelCounts(
-                positive=counts[finding, "yes"],
-                negative=counts[finding, "no"],
-                unlabelled=len(cases) - counts[finding, "yes"] - counts[finding, "no"],
-            )
-            for finding in self.annotations.findings
-        }
+        return count_labels(self.labels(image_ids, cases).values(), self.annotations.findings)
 
     def reader_counts(self, image_ids: ImageIds, cases: Iterable[str]) -> dict[str, ReaderCounts]:
         rows = self.rows.by_image(image_ids) if self.rows else {}
@@ -222,14 +213,12 @@ class AnnotationMatches:
             summary = _summarise_questions(asked, placed)
             warnings = [*outcome.warnings, *_question_warnings(asked, list(placed.values()))]
             unmatched = outcome.unmatched_rows if sheet else len(summary.unmatched_row_numbers)
-            outcome = outcome.model_copy(
-                update={"question_set": summary, "warnings": warnings, "unmatched_rows": unmatched}
+            outcome = outcome.replace(
+                question_set=summary, warnings=warnings, unmatched_rows=unmatched
             )
         if sheet or asked:
             files = sorted(name for image, name in cases.items() if image not in reached)
-            outcome = outcome.model_copy(
-                update={"unmatched_images": len(files), "unmatched_files": files}
-            )
+            outcome = outcome.replace(unmatched_images=len(files), unmatched_files=files)
         return outcome
 
     def _asked(self, image_ids: ImageIds) -> dict[str, list[Question]]:
@@ -238,6 +227,21 @@ class AnnotationMatches:
         at = {question.about.where: question for question in self.annotations.asked.questions}
         found = self.questions.by_image(image_ids)
         return {image: [at[entry.where] for entry in entries] for image, entries in found.items()}
+
+
+def count_labels(
+    cases: Collection[Mapping[str, str]], findings: Iterable[str]
+) -> dict[str, LabelCounts]:
+    """Count each finding's labels, given those of each case."""
+    counts = Counter(label for labels in cases for label in labels.items())
+    return {
+        finding: LabelCounts(
+            positive=counts[finding, "yes"],
+            negative=counts[finding, "no"],
+            unlabelled=len(cases) - counts[finding, "yes"] - counts[finding, "no"],
+        )
+        for finding in findings
+    }
 
 
 def _positions(joined: Join | None) -> set[int]:

@@ -5,6 +5,7 @@ from itertools import islice
 
 from overread.core.enrichment import Enrichment
 from overread.core.records import Record
+from overread.services.cohorts.reports.summary import labelling_rule
 
 COUNT_HEADINGS = ("Finding", "Present", "Absent", "No label", "Prevalence")
 SIZE_HEADINGS = ("Finding", "Label", "Sized for", "Patients needed", "Studies listed")
@@ -82,11 +83,8 @@ class Choice(Record):
 
     @property
     def reading(self) -> str:
-        silence = "counts as absent" if self.unmentioned == "absent" else "gives no label"
-        return (
-            "A machine read these labels, and nobody has checked them. Uncertain gives no label. "
-            f"A finding that is not mentioned {silence}."
-        )
+        rule = labelling_rule(self.unmentioned)
+        return f"A machine read these labels, and nobody has checked them. {rule}"
 
     @property
     def sizing(self) -> str:

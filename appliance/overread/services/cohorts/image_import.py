@@ -84,17 +84,16 @@ class ImageImport:
     def _store(
         self, candidate: Candidate, images: Sequence[Rendered | Reason], *, is_case: bool = True
     ) -> Instance | None:
-        taken = candidate.instance
+        taken, intake = candidate.instance, self.header_scan.intake
         for found, image in zip(candidate.files, images, strict=True):
             try:
                 # Only its pixels showed the marks.
                 if image is Reason.MARKED_UP and not self.header_scan.borrows_uid(found):
-                    intake = self.header_scan.intake
                     self.counts["barred"] += intake.bar(found.identity.uid, ImageKind.MARKED_UP)
                     taken = None
                 if isinstance(image, Reason):
                     raise Excluded(image)
-                taken, new = self.header_scan.intake.add(found.header, found.identity, image)
+                taken, new = intake.add(found.header, found.identity, image)
                 self.instance_ids[found.source] = taken.id
                 if taken.id in self._seen:
                     raise Excluded(Reason.DUPLICATE)

@@ -2,19 +2,21 @@
 
 from overread.analysis.cohort_summary import summarise_cohort, with_readers
 from overread.analysis.ingest_cautions import warnings_about
+from overread.core.cohort_counts import CohortCounts
 from overread.services.cohorts.reports.summary import count_reports
-from overread.services.cohorts.summaries import (
-    CohortOverview,
-    StudyParts,
-)
+from overread.services.cohorts.summaries import CohortOverview, StudyParts
 from overread.vault.store import Vault
+
+
+def count_cohort(vault: Vault, name: str) -> tuple[CohortCounts, StudyParts]:
+    cohort = vault.cohorts.load(name, only_to_count=True)
+    counts = summarise_cohort(cohort, vault.cohorts.findings(name))
+    return with_readers(counts, cohort, counts.findings), StudyParts.of(cohort.cases)
 
 
 def describe_cohort(vault: Vault, name: str) -> CohortOverview:
     """Return a cohort's counts, and how many files were left out for each reason."""
-    cohort = vault.cohorts.load(name, only_to_count=True)
-    counts = summarise_cohort(cohort, vault.cohorts.findings(name))
-    counts = with_readers(counts, cohort, counts.findings)
+    counts, parts = count_cohort(vault, name)
     [held] = (line.held for line in vault.cohorts.lines() if line.name == name)
     exclusions = vault.cohorts.exclusions(name)
     warnings = warnings_about(
@@ -28,6 +30,6 @@ def describe_cohort(vault: Vault, name: str) -> CohortOverview:
         held=held,
         exclusions=exclusions,
         study_reports=count_reports(vault, name),
-        study_parts=StudyParts.of(cohort.cases),
+        study_parts=parts,
         warnings=warnings,
     )

@@ -6,8 +6,9 @@ from overread.core.errors import OverreadError
 from overread.ingest.pacs.archive import Archive
 from overread.ingest.pacs.dicomweb import WebArchive, authorization
 from overread.ingest.pacs.dimse import GetArchive, MoveArchive
-from overread.ingest.pacs.peer import ArchiveAddress, Peer, client_context
+from overread.ingest.pacs.peer import ArchiveAddress, Peer
 from overread.ingest.receiver import Caller, ReceiverAddress, checked_title
+from overread.ingest.tls import tls_context
 from overread.services.folders import Folders
 from overread.services.models.resolver import allowed_servers
 from overread.services.pull.spec import PullSpec
@@ -39,7 +40,7 @@ def resolve_peer(folders: Folders, spec: PullSpec) -> Peer:
         authorization(spec.credentials)
     if not (asks_for_tls or address.scheme == "https"):
         return Peer(address, spec.timeout)
-    return Peer(address, spec.timeout, client_context(spec.tls_ca, spec.tls_cert, spec.tls_key))
+    return Peer(address, spec.timeout, tls_context(spec.tls_ca, spec.tls_cert, spec.tls_key))
 
 
 def client_for(peer: Peer, spec: PullSpec, on_refusal: Callable[[str, str], None]) -> Archive:

@@ -121,9 +121,9 @@ class Delivery:
 
 def _is_new(name: str, seen: set[str]) -> bool:
     """Add a name to those seen, and return whether it was missing."""
-    before = len(seen)
+    is_new = name not in seen
     seen.add(name)
-    return len(seen) > before
+    return is_new
 
 
 def _with_accession(content: bytes, header: Header, number: str) -> tuple[bytes, Header]:

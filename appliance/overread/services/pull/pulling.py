@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from overread.analysis.cohort_summary import summarise_cohort
 from overread.core.errors import OverreadError
 from overread.core.events import Listener, Notice, Progressed, ignore_events, progress_to
 from overread.core.hashing import canonical
@@ -21,8 +20,9 @@ from overread.services.cohorts.annotations import Annotations
 from overread.services.cohorts.ingest import ingest
 from overread.services.cohorts.intake import Intake, resolve_rule
 from overread.services.cohorts.listen import ReceiverSession
+from overread.services.cohorts.listing import count_cohort
 from overread.services.cohorts.reports.summary import count_reports
-from overread.services.cohorts.summaries import ExcludedFile, IngestSummary, StudyParts
+from overread.services.cohorts.summaries import ExcludedFile, IngestSummary
 from overread.services.folders import Folders
 from overread.services.pull.connecting import client_for, resolve_peer
 from overread.services.pull.fetching import Fetch, Fetcher
@@ -48,7 +48,7 @@ def prepare(folders: Folders, spec: PullSpec) -> PreparedPull:
     checked_name(spec.cohort, "cohort")
     peer, hours = resolve_peer(folders, spec), Hours.parse(spec.hours) if spec.hours else None
     accessions = read_accessions(spec.accessions, spec.accession_column)
-    Annotations.read(spec.labels, None, None, None, None)
+    Annotations.read(spec.labels)
     if spec.missing:
         inputs = (each.resolve() for each in (spec.accessions, spec.labels) if each)
         if spec.missing.resolve() in inputs or not spec.missing.parent.is_dir():
@@ -185,11 +185,11 @@ def _usable_images(vault: Vault, cohort: str) -> set[str]:
 def _describe(vault: Vault, cohort: str) -> IngestSummary:
     cohorts = vault.cohorts
     holds = [each.hold for each in cohorts.instances(cohort) if each.picked or each.kept]
-    loaded, reports = cohorts.load(cohort, only_to_count=True), count_reports(vault, cohort)
+    (counts, parts), reports = count_cohort(vault, cohort), count_reports(vault, cohort)
     summary = IngestSummary(
         cohort=cohort,
-        **summarise_cohort(loaded, cohorts.findings(cohort)).model_dump(),
-        study_parts=StudyParts.of(loaded.cases),
+        **counts.model_dump(),
+        study_parts=parts,
         added=0,
         held=sum(hold not in (None, QuarantineReason.DISCARDED) for hold in holds),
         windows_ignored=0,

@@ -267,3 +267,10 @@ def test_another_host_must_be_on_the_allow_list(folders):
     for source in ("dicom://A@pacs.example:105", "http://pacs.example:104", "dicom://A@x.example"):
         with pytest.raises(OverreadError, match="allow-list"):
             checked(folders, source)
+
+
+def test_a_later_pull_still_counts_the_readers_disagreement(folders, vault, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("Accession,Reader,effusion\nA1,a,1\nA1,b,0\n")
+    with web_archive([film("A1", "P1")]) as shelf:
+        first = pull(folders, vault, shelf.source, "A1", labels=labels)
+        assert pull(folders, vault, shelf.source, "A1").readers == first.readers != {}

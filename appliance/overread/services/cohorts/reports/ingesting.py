@@ -1,6 +1,5 @@
 """This module is the part of an ingest, or of its dry run, that deals with reports."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +8,7 @@ from overread.core.label_origin import LabelSource
 from overread.core.progress import Progress
 from overread.core.study_report import ReportSettings
 from overread.ingest.sources import Source
+from overread.services.cohorts.annotations import count_labels
 from overread.services.cohorts.header_scan import HeaderScan
 from overread.services.cohorts.reports.keys import note_study
 from overread.services.cohorts.reports.matching import Matcher
@@ -76,15 +76,7 @@ class ReportIngest:
                 new = LabelSource.SHEET if finding in sheet.get(case, {}) else LabelSource.REPORT
                 if origins[finding][1].source.beats(new):
                     said[case][finding] = label
-        counts = Counter(pair for case in sheet for pair in said[case].items())
-        return {
-            finding: LabelCounts(
-                positive=counts[finding, "yes"],
-                negative=counts[finding, "no"],
-                unlabelled=len(sheet) - counts[finding, "yes"] - counts[finding, "no"],
-            )
-            for finding in self.settings.findings
-        }
+        return count_labels([said[case] for case in sheet], self.settings.findings)
 
     def outcome(self, outcome: IngestOutcome, images: int) -> IngestOutcome:
         """Return an ingest's outcome with what became of the reports."""

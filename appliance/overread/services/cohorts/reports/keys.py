@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 from overread.core.instance import Identity
 from overread.core.study_report import PatientKeys, StoredVersion, StudyPatient
@@ -59,13 +60,8 @@ def note_study(vault: Vault, header: Header, identity: Identity) -> None:
 
 def without_patient_of(vault: Vault, study: str, version: StoredVersion) -> StoredVersion:
     """Return a version without the identifiers in a study's header, which it may not have known."""
-    if not (patient := vault.study_reports.patient_of(study)):
+    if not (is_secret := _secrets_of(vault, study)):
         return version
-    hashed = _hasher(vault, study)
-
-    def is_secret(phrase: str) -> bool:
-        return hashed(phrase) in patient.secrets
-
     return replace(
         version,
         text=without_secrets(version.text, is_secret),
@@ -76,10 +72,15 @@ def without_patient_of(vault: Vault, study: str, version: StoredVersion) -> Stor
 
 def redactor_of(vault: Vault, study: str) -> Callable[[str], str]:
     """Return a function that cuts the identifiers in a study's header out of any text."""
+    is_secret = _secrets_of(vault, study)
+    return partial(without_secrets, is_secret=is_secret) if is_secret else str
+
+
+def _secrets_of(vault: Vault, study: str) -> Callable[[str], bool] | None:
     if not (patient := vault.study_reports.patient_of(study)):
-        return str
+        return None
     hashed = _hasher(vault, study)
-    return lambda text: without_secrets(text, lambda phrase: hashed(phrase) in patient.secrets)
+    return lambda phrase: hashed(phrase) in patient.secrets
 
 
 def _patient_keys(vault: Vault, ids: Iterable[str], name: str, born: str) -> PatientKeys:

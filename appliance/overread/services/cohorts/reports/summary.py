@@ -123,5 +123,9 @@ def report_lines(counts: ReportCounts, read: ReportsRead | None) -> Iterator[str
     for standing, count in counts.not_used.items():
         yield f"  Not used, since {standing.meaning}: {count:,}"
     if counts.readings:
-        silence = "counts as absent" if counts.unmentioned == "absent" else "gives no label"
-        yield f"Uncertain gives no label. A finding that is not mentioned {silence}."
+        yield labelling_rule(counts.unmentioned)
+
+
+def labelling_rule(unmentioned: str) -> str:
+    silence = "counts as absent" if unmentioned == "absent" else "gives no label"
+    return f"Uncertain gives no label. A finding that is not mentioned {silence}."
