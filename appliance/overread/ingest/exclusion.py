@@ -13,7 +13,7 @@ class Reason(Explained):
     MISSING = "missing", "the disc's index lists it, but it is not there"
     CLOSED_ARCHIVE = "closed_archive", "it has a password, a rare compression or a ZIP within a ZIP"
     STRAY_PICTURE = "stray_picture", "it is a PNG or JPEG among DICOM, and no row names it"
-    FILTERED = "filtered", "it is of another modality, view or body part"
+    FILTERED = "filtered", "it is of another modality, view, body part or month"
     OTHER_SPLIT = "other_split", "no question of the chosen split is about it"
     NOT_PICKED = "not_picked", "another image of its study is the case"
     MARKED_UP = "marked_up", "it is a capture with results or annotations, which may be the answer"

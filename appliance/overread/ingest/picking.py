@@ -34,16 +34,22 @@ def views_named(names: tuple[str, ...]) -> tuple[str, ...]:
 
 @dataclass(frozen=True, slots=True)
 class Filters:
-    """An empty filter lets all through. `unknown` stands for a header that does not say."""
+    """An empty filter lets all through. `unknown` stands for a header that does not say.
+
+    An image with no date passes `month`, since a sheet may yet give it one.
+    """
 
     modalities: tuple[str, ...] = ()
     views: tuple[str, ...] = ()
     body_parts: tuple[str, ...] = ()
+    month: str = ""
 
     def admit(self, header: Header) -> bool:
         def spelt(code: str) -> str:
             return _SAME_PART.get(code.upper(), code.upper()) or "UNKNOWN"
 
+        if self.month and header.examination.date[:7] not in ("", self.month):
+            return False
         return all(
             not wanted or spelt(value) in map(spelt, wanted)
             for value, wanted in (

@@ -9,6 +9,7 @@ import click
 
 from overread.cli.options import names, together
 from overread.core.consensus import CHOICES, DisagreementRule, Label
+from overread.core.months import checked_month
 from overread.core.pick_rule import SlicePick
 from overread.ingest.picking import Filters, RuleChoice, views_named
 from overread.ingest.sheets.cells import Vocabulary
@@ -65,6 +66,7 @@ image_options = together(
     click.option(
         "--body-part", callback=names, metavar="A,B", help="Take only these, such as CHEST."
     ),
+    click.option("--month", metavar="YYYY-MM", help="Leave out the studies of other months."),
     click.option(
         "--prefer-view",
         callback=names,
@@ -171,6 +173,7 @@ class ImageFlags(TypedDict):
     modality: Sequence[str] | None
     view: Sequence[str] | None
     body_part: Sequence[str] | None
+    month: str | None
     prefer_view: Sequence[str] | None
     pick: SlicePick | None
     whole_studies: bool
@@ -194,6 +197,7 @@ def parse_filters(flags: ImageFlags) -> Filters:
         modalities=tuple(flags["modality"] or ()),
         views=views_named(tuple(flags["view"] or ())),
         body_parts=tuple(flags["body_part"] or ()),
+        month=checked_month(flags["month"]) if flags["month"] else "",
     )
 
 

@@ -20,10 +20,10 @@ def require_filters_to_leave_an_image(header_scan: HeaderScan) -> None:
             left_out.setdefault(source, left_out[series.scanned[0]])
     if Reason.FILTERED in reasons:
         raise OverreadError(
-            "The filters on modality, view and body part leave no image, so nothing was stored. "
-            + _counted(left_out.values()),
-            remedy="Check --modality, --view and --body-part. Add `unknown` to one to take the "
-            "files that do not say.",
+            "The filters on modality, view, body part and month leave no image, so nothing was "
+            f"stored. {_counted(left_out.values())}",
+            remedy="Check --modality, --view, --body-part and --month. Add `unknown` to one of the "
+            "first three to take the files that do not say.",
         )
     if Reason.OTHER_SPLIT in reasons and not header_scan.instances:
         raise OverreadError(

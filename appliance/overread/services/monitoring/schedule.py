@@ -42,8 +42,10 @@ class Schedule(Record):
     def intake(self, month: str) -> list[list[str]]:
         """Return the commands that take in a month's studies."""
         cohort = ["--cohort", self.cohort_of(month)]
+        # A prior is from an earlier month, and the audit selects by date in any case.
+        dated = ["--month", month] * (MONTH in self.cohort and "--whole-studies" not in self.ingest)
         pull = ["pull", *_filled(self.pull, month), *cohort]
-        ingest = ["ingest", *_filled(self.ingest, month), *cohort]
+        ingest = ["ingest", *_filled(self.ingest, month), *cohort, *dated]
         return [pull] * bool(self.pull) + [ingest] * bool(self.ingest)
 
     def auditing(self, month: str, *, by_date: bool) -> list[str]:

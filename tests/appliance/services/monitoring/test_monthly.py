@@ -59,6 +59,7 @@ def test_each_month_gets_one_period_and_missed_months_are_made_up(job, vault, ex
     settings = from_one_folder(export, tmp_path)
     look = job(settings, "2026-02")
     assert json.loads(look.file.read_text())["status"] == look.monitoring.status == "ok"
+    assert len(vault.cohorts.load("chest-2026-01").cases) == 48
     assert job(settings, "2026-02").monitoring.periods == look.monitoring.periods
     assert [command[0] for command in job.commands] == ["ingest", "audit"]
 
