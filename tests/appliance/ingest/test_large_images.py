@@ -1,6 +1,7 @@
 """Large images are rendered in strips, and few are in hand at once. Memory is counted by NumPy."""
 
 import io
+import threading
 import tracemalloc
 
 import numpy as np
@@ -9,12 +10,13 @@ from PIL import Image
 
 from overread.core import strips
 from overread.core.cohort import ImageRef, Perturbation
-from overread.ingest import parallel
+from overread.ingest import parallel, scan
 from overread.ingest.images import slices
 from overread.ingest.images.edits import render_image
 from overread.ingest.images.pictures import render_picture
 from overread.ingest.images.render import render
-from overread.ingest.synthetic import radiograph
+from overread.ingest.synthetic import radiograph, write_cohort
+from overread.services.cohorts.ingest import ingest
 
 SIDE = 600
 RANDOM = np.random.default_rng(0)
@@ -98,3 +100,24 @@ def test_jobs_in_hand_stay_within_the_bound_and_a_larger_one_goes_alone(monkeypa
         done.append(place)
     assert done == list(range(9))
     assert in_hand == [[3], [3, 3], [3, 3, 3], [3, 3, 3], [50], [50], [4], [4, 4], [4, 4]]
+
+
+@pytest.mark.parametrize("as_png", [False, True])
+def test_an_ingest_renders_large_images_one_at_a_time(
+    folders, vault, tmp_path, monkeypatch, as_png
+):
+    write_cohort(tmp_path, 0 if as_png else 4, side=64)
+    for n in range(4 * as_png):
+        (tmp_path / "dicom").mkdir(exist_ok=True)
+        Image.fromarray(COLOURS[n : n + 64, :64, 0].copy()).save(tmp_path / f"dicom/{n}.png")
+    monkeypatch.setattr(parallel, "PIXELS_IN_FLIGHT", 2 * 64 * 64 - 1)
+    read, stored_before = scan.read, []
+
+    def counting(source, frame):
+        assert threading.current_thread() is not threading.main_thread()
+        stored_before.append(vault.database.row("SELECT count(*) AS n FROM images")["n"])
+        return read(source, frame)
+
+    monkeypatch.setattr(scan, "read", counting)
+    ingest(folders, vault, "large", [tmp_path / "dicom"])
+    assert stored_before == [0, 1, 2, 3]

@@ -44,7 +44,11 @@ class ImageImport:
         def render_study(study: Sequence[Candidate]) -> dict[int, list[Rendered | Reason]]:
             return {n: render_files(each) for n, each in enumerate(study) if not n or each.is_film}
 
-        renders = in_parallel(render_study, studies)
+        def pixels(study: Sequence[Candidate]) -> int:
+            rendered = (each for n, each in enumerate(study) if not n or each.is_film)
+            return sum(file.header.samples for each in rendered for file in each.files)
+
+        renders = in_parallel(render_study, studies, pixels)
         for study, rendered in zip(
             tracked(studies, "Rendering images", progress), renders, strict=True
         ):

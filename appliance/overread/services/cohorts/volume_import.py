@@ -14,7 +14,7 @@ from overread.services.cohorts.image_import import ImageImport
 from overread.services.cohorts.volumes import add_slices, compose_pending, volume_of
 
 _UNWANTED = (Reason.FILTERED, Reason.OTHER_SPLIT)
-_FRAMES_A_COMMIT = 16
+_FRAMES_A_COMMIT, _BYTES_A_COMMIT = 16, 16 << 20
 
 _Read = tuple[Source, tuple[Header, list[scan.ReadSlice]] | Reason]
 
@@ -54,13 +54,14 @@ def _has_values(header_scan: HeaderScan, study: str) -> bool:
 
 def _store_slices(header_scan: HeaderScan, progress: Progress) -> None:
     intake, excluded = header_scan.intake, header_scan.excluded
-    wanted: list[Source] = []
+    wanted: dict[Source, int] = {}
+    samples = {each.source: each.header.samples for each in header_scan.found}
     for files in header_scan.series.values():
         reasons = [excluded.pop(each, None) for each in files.scanned]
         if reasons[0] and all(each in _UNWANTED for each in reasons):
             excluded |= dict.fromkeys(files.sources, reasons[0])
         else:
-            wanted += files.sources
+            wanted |= dict.fromkeys(files.sources, max(samples[each] for each in files.scanned))
     if not wanted:
         return
 
@@ -70,7 +71,8 @@ def _store_slices(header_scan: HeaderScan, progress: Progress) -> None:
         except Excluded as exclusion:
             return source, exclusion.reason
 
-    for batch in _batches(in_parallel(read, tracked(wanted, "Storing slices", progress))):
+    sources = tracked(list(wanted), "Storing slices", progress)
+    for batch in _batches(in_parallel(read, sources, wanted.__getitem__)):
         with intake.vault.cohorts.transaction():
             for source, found in batch:
                 if isinstance(found, Reason):
@@ -87,12 +89,14 @@ def _store_slices(header_scan: HeaderScan, progress: Progress) -> None:
 
 
 def _batches(files: Iterator[_Read]) -> Iterator[list[_Read]]:
-    """Group the files for one commit each, by their frames, so that few are in memory."""
-    batch, frames = [], 0
+    """Group the files for one commit each, by their frames and bytes, so that few are in memory."""
+    batch, frames, size = [], 0, 0
     for source, found in files:
         batch.append((source, found))
-        frames += 1 if isinstance(found, Reason) else len(found[1])
-        if frames >= _FRAMES_A_COMMIT:
+        slices = [] if isinstance(found, Reason) else found[1]
+        frames += len(slices) or 1
+        size += sum(len(each.packed.data) for each in slices if each.packed)
+        if frames >= _FRAMES_A_COMMIT or size >= _BYTES_A_COMMIT:
             yield batch
-            batch, frames = [], 0
+            batch, frames, size = [], 0, 0
     yield batch
