@@ -23,10 +23,15 @@ def month(place):
 
 def run_of(place, patients=200):
     return {
-        **{"run": f"r-{place + 1:04}", "started": "2020-01-01T00:00:00Z", "complete": True},
+        "run": f"r-{place + 1:04}",
+        "started": "2020-01-01T00:00:00Z",
+        "complete": True,
         **dict.fromkeys(("label", "first", "last"), month(place)),
-        **{"source": "model", "model": f"/srv/models/{MARKUP}", "cohort": "chest"},
-        **{"cases": patients, "patients": patients},
+        "source": "model",
+        "model": f"/srv/models/{MARKUP}",
+        "cohort": "chest",
+        "cases": patients,
+        "patients": patients,
     }
 
 
@@ -50,9 +55,15 @@ def trend_of(number, periods, *, is_broken):
         evidence=Evidence(runs=[points[-1].run], **evidence),
     )
     return Trend(
-        **{"metric": "factuality.sensitivity", "by": {"finding": f"finding{number:03}"}},
-        **{"min": 0.8, "max": None, "example": False, "unit": "rate", "accumulates": True},
-        **{"name": f"factuality.sensitivity (finding{number:03})", "label": "Sensitivity"},
+        metric="factuality.sensitivity",
+        by={"finding": f"finding{number:03}"},
+        min=0.8,
+        max=None,
+        example=False,
+        unit="rate",
+        accumulates=True,
+        name=f"factuality.sensitivity (finding{number:03})",
+        label="Sensitivity",
         status="alarm" if is_broken else "ok",
         baseline=BaselineReading(
             run="r-0001", value=0.9, low=0.85, high=0.94, k=180, n=200, patients=200, result="pass"

@@ -23,6 +23,7 @@ from overread_tui.frame.dialogs import Confirm
 from overread_tui.frame.help import Help
 from overread_tui.frame.page import Page
 from overread_tui.screens.home import HomeScreen
+from overread_tui.screens.monitoring.trends import MonitoringScreen
 from overread_tui.screens.unlock import Gate, UnlockScreen, WelcomeScreen
 from overread_tui.session import Session
 from overread_tui.terminal import AsciiOnly, Terminal
@@ -118,6 +119,14 @@ class OverreadApp(App[None]):
     def pull(self, cohort: str, accessions: Path) -> None:
         self.go_home()
         self._home.action_pull(cohort, accessions)
+
+    def monitor(self, baseline: str) -> None:
+        for screen in self.screen_stack:
+            if isinstance(screen, MonitoringScreen) and screen.baseline == baseline:
+                while self.screen is not screen:
+                    self.pop_screen()
+                return
+        self.push_screen(MonitoringScreen(baseline))
 
     @property
     def inside(self) -> bool:

@@ -125,7 +125,7 @@ def _check_statement(stated: signatures.Signing) -> signatures.Signing:
 
 
 def _show_written(report: SignedReport, out: Path, as_json: bool) -> None:
-    own, verdict = report.signers[-1], report.heading.verdict
+    own, verdict = report.signers[-1], report.heading.outcome
     if needs_a_reason(own.meaning, verdict) and not own.reason:
         print_notice(
             f"Warning: you approved a run that did not pass (it is {verdict.replace('_', ' ')}), "

@@ -5,10 +5,11 @@ from datetime import date
 
 from overread.core.errors import OverreadError
 from overread.core.text import printable
-from overread.report.signed_report import Signature
+from overread.report.signed_report import Heading, MonitoringHeading, Signature
 
 CONDITIONAL = "approved with conditions"
 MEANINGS = ("reviewed", "approved", CONDITIONAL, "rejected")
+OF_MONITORING = ("reviewed",)
 MOST_CONDITIONS, LONGEST_CONDITION = 20, 500
 LONGEST_REASON = 1000
 
@@ -54,6 +55,32 @@ def attest(
         )
     day = _parse_review_date(review_date, today) if review_date else None
     return Attestation(meaning, conditions, day, why or None)
+
+
+def meanings_for(heading: Heading) -> tuple[str, ...]:
+    """Return what a signature on this report may mean. Monitoring never approves a model."""
+    if isinstance(heading, MonitoringHeading):
+        return OF_MONITORING
+    return meanings_for_a_run(heading.monitors)
+
+
+def meanings_for_a_run(monitors: str | None) -> tuple[str, ...]:
+    return ("reviewed", "rejected") if monitors else MEANINGS
+
+
+def check_meaning(meaning: str, heading: Heading) -> None:
+    if meaning in meanings_for(heading):
+        return
+    if isinstance(heading, MonitoringHeading):
+        cause, baseline = f"A monitoring report cannot be signed as {meaning}", heading.run
+    else:
+        cause = f"Run {heading.run} only monitors a period, so it cannot be approved"
+        baseline = heading.monitors or ""
+    raise OverreadError(
+        f"{cause}: monitoring can show that a limit is broken, and never that it is met.",
+        remedy="Sign it as reviewed, and give what you decide as the reason. An approval is given "
+        f"or withdrawn on the report of the baseline, run {baseline}.",
+    )
 
 
 def as_reason(text: str) -> str:

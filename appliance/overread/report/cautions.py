@@ -38,6 +38,11 @@ def _of_the_run(
             "An earlier version made this run, by a method that has since been corrected.",
             "Its verdict may be wrong. Rescore it before relying on it.",
         )
+    if baseline := results.run.spec.monitors:
+        yield (
+            f"This run monitors one period under the plan of run {baseline}, and approves nothing.",
+            "Its verdict does not allow for repeated looks. The monitoring report does.",
+        )
     if not fixed_in_advance:
         yield (
             "The plan was amended after the replies were known.",

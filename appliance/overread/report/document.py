@@ -109,6 +109,7 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "summary": summary.first_page(evidence, overview, criteria, fixed_in_advance),
         "notice": NOTICE,
         "run": run.id,
+        "monitors": run_spec.monitors,
         "complete": results.complete,
         "verdict": results.verdict,
         "started": run.started,

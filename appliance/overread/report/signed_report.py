@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic import ConfigDict
 
@@ -10,6 +10,9 @@ from overread.core.clock import now
 from overread.core.log_anchor import LogAnchor
 from overread.core.records import Record, SparseRecord
 from overread.report.clock_check import run_times, signed_in_the_future, signed_too_early
+
+AUDIT, MONITORING = "audit", "monitoring"
+"""The kinds of report. A `report.json` that states no `kind` is of an audit."""
 
 
 class CertificateNames(Record):
@@ -53,22 +56,90 @@ class VerifiedSignature(Signature):
     vouched: bool
 
 
-class _Named(Record):
+class _Part(Record):
     model_config = ConfigDict(extra="ignore")
 
+
+class _Named(_Part):
     name: str
 
 
-class ReportHeading(Record):
-    """The fields that every version of `report.json` has, and that say which report it is."""
-
-    model_config = ConfigDict(extra="ignore")
+class ReportHeading(_Part):
+    """The fields that every version of a run's `report.json` has, and that say which it is."""
 
     run: str
     complete: bool
     verdict: str
     model: _Named
     cohort: _Named
+    monitors: str | None = None
+
+    @property
+    def outcome(self) -> str:
+        return self.verdict
+
+    def facts(self) -> list[tuple[str, str]]:
+        """Return labelled lines that say what the report is about."""
+        state = "" if self.complete else " (INCOMPLETE)"
+        return [
+            ("Run", f"{self.run}{state}: {self.model.name} on {self.cohort.name}"),
+            *([("Monitors", self.monitors)] if self.monitors else []),
+            ("Verdict", self.verdict.replace("_", " ").upper()),
+        ]
+
+    def for_scripts(self) -> dict[str, Any]:
+        return {"kind": AUDIT, **self.model_dump(include={"run", "complete", "verdict"})}
+
+
+class _Monitored(_Part):
+    run: str
+    label: str
+    model: str
+    complete: bool
+    approval: str = ""
+
+
+class MonitoringHeading(_Part):
+    """The fields that say which monitoring report it is. Its `run` is the baseline."""
+
+    run: str
+    status: str
+    status_in_words: str
+    headline: str
+    baseline: _Monitored
+    periods: Sequence[_Monitored]
+
+    @property
+    def outcome(self) -> str:
+        """The status in words, since `ok` would read as a pass."""
+        return self.status_in_words.lower()
+
+    def facts(self) -> list[tuple[str, str]]:
+        latest = f", the latest being {self.periods[-1].label}" if self.periods else ""
+        return [
+            ("Kind", "a monitoring report, which approves nothing"),
+            ("Baseline", f"{self.run}: {self.baseline.model}. {self.baseline.approval}"),
+            ("Periods", f"{len(self.periods)}{latest}"),
+            ("Status", f"{self.status_in_words}. {self.headline}"),
+        ]
+
+    def for_scripts(self) -> dict[str, Any]:
+        return {
+            "kind": MONITORING,
+            "run": self.run,
+            "complete": all(each.complete for each in self.periods),
+            "verdict": None,
+            "status": self.status,
+            "periods": [each.run for each in self.periods],
+        }
+
+
+Heading: TypeAlias = ReportHeading | MonitoringHeading
+
+
+def heading_of(content: Mapping[str, Any]) -> Heading:
+    is_monitoring = content.get("kind") == MONITORING
+    return (MonitoringHeading if is_monitoring else ReportHeading).model_validate(content)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,8 +155,8 @@ class SignedReport:
     signers: Sequence[Signature]
 
     @property
-    def heading(self) -> ReportHeading:
-        return ReportHeading.model_validate(self.content)
+    def heading(self) -> Heading:
+        return heading_of(self.content)
 
     @property
     def clock_warnings(self) -> list[str]:

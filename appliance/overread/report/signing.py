@@ -23,6 +23,8 @@ from overread.core.signer import fingerprint
 from overread.report import pades
 from overread.report.attestation import reason
 from overread.report.signed_report import (
+    AUDIT,
+    MONITORING,
     CertificateNames,
     Signature,
     SignedReport,
@@ -30,6 +32,8 @@ from overread.report.signed_report import (
 )
 
 FORMAT = 1
+MONITORING_FORMAT = 2
+"""A monitoring report's versions begin at 2, so a release that knows only audits refuses one."""
 REPORT, PDF, COUNTERSIGNATURE = "report.json", "report.pdf", "countersignature.json"
 MANIFEST, SIGNATURE, PUBLIC_KEY = "SHA256SUMS", "SHA256SUMS.sig", "pub.pem"
 ORIGINAL = "original/"
@@ -186,7 +190,7 @@ def _parse_signature(content: bytes, name: str) -> Signature:
     except (ValueError, RecursionError):
         stored = None
     match stored:
-        case {"format": int(stated)} if stated > FORMAT:
+        case {"format": int(stated)} if stated > _newest_format(stored.get("kind", AUDIT)):
             raise OverreadError(
                 "This report was written by a newer overread.",
                 remedy="Verify it with that version.",
@@ -195,6 +199,12 @@ def _parse_signature(content: bytes, name: str) -> Signature:
             with suppress(ValidationError):
                 return Signature.model_validate(signature)
     raise _bad(f"{name} does not say who signed it")
+
+
+def _newest_format(kind: object) -> int:
+    if kind == MONITORING:
+        return MONITORING_FORMAT
+    return FORMAT if kind == AUDIT else 0
 
 
 def _bad(why: str) -> BadSignature:

@@ -1,6 +1,6 @@
 """Modal dialogs that ask a short question over a page."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
@@ -97,3 +97,35 @@ class Choose(Dialog[str]):
 
     def action_open(self) -> None:
         self.action_answer(self._rows.current)
+
+
+class ChooseSeveral(Dialog[list[str]]):
+    """A dialog whose answer is the ticked options, or else the one at the cursor."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("space", "tick", "Tick", tooltip="Tick this one, or take its tick off."),
+    ]
+
+    def __init__(
+        self, title: str, options: Mapping[str, str], ticked: Collection[str] = ()
+    ) -> None:
+        super().__init__(title)
+        self._options, self._ticked = list(options), set(ticked)
+        self._rows = RowTable[str](
+            "",
+            (TableColumn("", 10), TableColumn("", 1, grow=1)),
+            lambda o: (f"[{'x' if o in self._ticked else ' '}] {o}", safe(options[o], MUTED)),
+        )
+
+    def body(self) -> ComposeResult:
+        yield self._rows
+
+    def on_mount(self) -> None:
+        self._rows.show(self._options)
+
+    def action_tick(self) -> None:
+        self._ticked ^= {self._options[self._rows.cursor]}
+        self._rows.refresh()
+
+    def action_open(self) -> None:
+        self.action_answer(sorted(self._ticked) or [self._options[self._rows.cursor]])

@@ -26,3 +26,6 @@ class Shell(Protocol):
 
     def pull(self, cohort: str, accessions: Path) -> None:
         """Go to the form that pulls this list, or to the pull that is under way."""
+
+    def monitor(self, baseline: str) -> None:
+        """Open a baseline's monitoring, or go back to it if it is open."""

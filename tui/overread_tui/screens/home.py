@@ -12,12 +12,13 @@ from textual.widgets import Static
 
 from overread.analysis import formatting, main_figures
 from overread.analysis.main_figures import ListedRun
-from overread.core.errors import OverreadError
+from overread.core.errors import OverreadError, join_names
 from overread.services import doctor, inventory
 from overread.services.audit import following
 from overread.services.audit.viewing import list_runs
 from overread.services.inventory import ModelLine
 from overread.services.jobs import processes
+from overread.services.monitoring.viewing import has_alarm
 from overread.vault.cohorts import CohortLine
 from overread_tui.frame.page import Page
 from overread_tui.frame.text_page import TextPage
@@ -56,7 +57,8 @@ class HomeScreen(Page):
         "a plan. Ingest studies, convert a model, start an audit, read its results, and sign. "
         "Sens. and Spec. are sensitivity and specificity: the lowest among a run's primary "
         "findings, or over all if it names none. Acc. is accuracy, and Errs. the share of drafts "
-        "with a significant error. A figure with * awaits grades, or lacks too many replies."
+        "with a significant error. A figure with * awaits grades, or lacks too many replies. "
+        "A run marked ↳ is a period that monitors the baseline beside the mark."
     )
     COMMAND = "overread runs\noverread doctor"
     NEEDS: ClassVar = {
@@ -74,6 +76,7 @@ class HomeScreen(Page):
         Binding("d", "compare", "Compare", tooltip="Compare the marked run, or rank several."),
         Binding("v", "verify", "Verify", tooltip="Check a signed report, or countersign it."),
         Binding("l", "log", "Log", tooltip="Read and verify the audit log."),
+        Binding("m", "monitor", "Monitor", tooltip="Set later periods against a run's limits."),
         Binding("h", "health", "Health", show=False, tooltip="Check this machine."),
     ]
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -107,9 +110,12 @@ class HomeScreen(Page):
         self._health = checks_table()
         self._under_way: str | None = None
         self._had_jobs = False
+        self._monitored: Sequence[ListedRun] = []
+        self._alarmed: Sequence[str] = ()
 
     def body(self) -> ComposeResult:
         yield Static(id="next")
+        yield Static(id="alarms", classes="lead")
         yield self._runs
         with Horizontal(id="inventory", classes="beside"):
             yield self._cohorts
@@ -159,6 +165,19 @@ class HomeScreen(Page):
         if audit.running:
             step = line("An audit is under way. ", press("a", "watch it."))
         self.query_one("#next", Static).update(line(safe("Next  ", HEADING), step))
+        if (monitored := _monitored(runs)) != self._monitored:
+            self._monitored = monitored
+            self._show_alarms(monitored)
+
+    @latest
+    async def _show_alarms(self, runs: Sequence[ListedRun]) -> None:
+        """Name the baselines with a standing alarm. It reads every period, so it comes last."""
+        baselines = [run.run for run in runs if not run.monitors]
+        raised = [each for each in baselines if await self.session.do(has_alarm, each)]
+        said = f" A limit of {join_names(raised)} is shown to be broken. " if raised else ""
+        banner = self.query_one("#alarms", Static)
+        banner.update(line(badge("alarm"), said, press("m", "see it.")))
+        self._alarmed, banner.display = raised, bool(raised)
 
     @once
     async def _examine(self) -> None:
@@ -168,6 +187,8 @@ class HomeScreen(Page):
     def _run_cells(self, run: ListedRun) -> Sequence[TableCell]:
         name, started, model, cohort, images, outcome = formatting.run_cells(run)
         state = badge("running" if name == self._under_way else outcome)
+        if run.monitors and run.complete:  # one period's verdict decides nothing
+            state = safe(f"↳ of {run.monitors}", MUTED)
         figures = (main_figures.cell(run, key) for key in self._figures)
         return safe(name, STRONG), state, model, cohort, *figures, images, safe(started, MUTED)
 
@@ -213,6 +234,20 @@ class HomeScreen(Page):
         if chosen := await self.app.push_screen_wait(ChooseRuns(run.run, others)):
             self.go(comparison_of([r.run for r in reversed(runs) if r.run in (*chosen, run.run)]))
 
+    def action_monitor(self) -> None:
+        """Open a baseline: one with an alarm, the marked run's, the latest period's, or any run."""
+        marked, runs = self._runs.current, self._runs.items
+        monitored = [run.monitors for run in runs if run.monitors]
+        own = [marked.monitors, marked.run if marked.run in monitored else None] if marked else []
+        eligible = [run.run for run in (marked, *runs) if run and run.complete]
+        if not (
+            baseline := next(filter(None, [*self._alarmed, *own, *monitored, *eligible]), None)
+        ):
+            raise OverreadError(
+                "Monitoring needs a finished run as its baseline.", remedy="Press a to audit."
+            )
+        self.shell.monitor(baseline)
+
     def action_verify(self) -> None:
         self.go(VerifyScreen())
 
@@ -235,6 +270,12 @@ class HomeScreen(Page):
 
     def action_health(self) -> None:
         self.go(HealthScreen())
+
+
+def _monitored(runs: Sequence[ListedRun]) -> list[ListedRun]:
+    """Return the finished monitoring runs and their baselines."""
+    baselines = {run.monitors for run in runs if run.complete}
+    return [run for run in runs if run.complete and (run.monitors or run.run in baselines)]
 
 
 def _run_columns(figures: Sequence[str]) -> Sequence[TableColumn]:
@@ -269,7 +310,8 @@ def _next_step(
     if converting:
         return line("A model is being converted. ", press("c", "watch it."))
     if runs:
-        return line(press("enter", "open a run, or "), safe("a", KEY), " for a new audit.")
+        monitor = line(" ", press("m", "monitor.")) if any(e.complete for e in runs) else ""
+        return line(press("enter", "open a run, or "), safe("a", KEY), " for a new audit.", monitor)
     if not cohorts:
         return press("i", "ingest your studies, with their reports or a label sheet.")
     if not any(each.images or each.held for each in cohorts):

@@ -49,7 +49,7 @@ def interval(
     if value is not None:
         on_limit = limit is not None and place(limit) == place(value)
         marks[place(value)] = "◆" if on_limit else "●", f"bold {style}"
-    return _inked(marks)
+    return inked(marks)
 
 
 def bar(
@@ -218,7 +218,7 @@ class _Plot:
         lines = [
             line(
                 safe(f"{scale.get(row, ''):>4} {'┤' if row in scale else '│'}", MUTED),
-                _inked([self._marks.get((column, row), (" ", "")) for column in range(self.width)]),
+                inked([self._marks.get((column, row), (" ", "")) for column in range(self.width)]),
             )
             for row in range(self.height)
         ]
@@ -274,6 +274,6 @@ def _roc(
     return joined(line(left.truncate(plot.width + 9, pad=True), right) for left, right in both)
 
 
-def _inked(marks: Sequence[Mark]) -> Content:
+def inked(marks: Sequence[Mark]) -> Content:
     runs = groupby(marks, lambda mark: mark[1])
     return line(*(safe("".join(glyph for glyph, _ in run), style) for style, run in runs))

@@ -6,19 +6,15 @@ from overread.services.reports import signer_text
 
 
 def show_signed(report: SignedReport) -> None:
-    """Print a report's run, its verdict and every signer."""
+    """Print what a report is about, how that came out, and every signer."""
     heading = report.heading
-    state = "" if heading.complete else " (INCOMPLETE)"
-    lines = [
-        ("Run", f"{heading.run}{state}: {heading.model.name} on {heading.cohort.name}"),
-        ("Verdict", heading.verdict.replace("_", " ").upper()),
-    ]
+    lines = heading.facts()
     if report.answer:
         lines.append(("May it be used?", report.answer))
     for number, each in enumerate(report.signers):
         act = f"{each.meaning}, by {each.signer} at {each.time}"
         lines.append(("Countersigned" if number else "Signed", act))
-        stated = signer_text.signer_lines(each, heading.verdict)
+        stated = signer_text.signer_lines(each, heading.outcome)
         lines += [(f"  {name}", value) for name, value in stated]
     fields((name, signer_text.one_line(value)) for name, value in lines)
     _warn_of_clocks(report)
@@ -30,8 +26,7 @@ def emit_signed(report: SignedReport, **first: str | bool) -> None:
     The signature at the top level is the latest that can be relied on.
     """
     *_, latest = (each for each in report.signers if not signer_text.is_unvouched(each))
-    heading = report.heading
-    run = {"run": heading.run, "complete": heading.complete, "verdict": heading.verdict}
+    run = report.heading.for_scripts()
     clocks = {"clock_warnings": report.clock_warnings}
     emit({**first, **run, **latest.as_json(), "signers": report.signers, **clocks})
     _warn_of_clocks(report)

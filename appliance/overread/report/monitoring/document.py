@@ -16,9 +16,10 @@ NOTICE = (
     "It is no approval, it does not certify compliance, and it is not a diagnosis."
 )
 _METHOD = (
-    "At each period, every criterion is tested against its limit on the latest periods, singly and "
-    "pooled, with the patient as the unit, and an alarm is raised only if the figure is shown to "
-    "be beyond the limit."
+    "At each period, every figure is tested against its limit, alone and pooled with the periods "
+    "before it where it can be, and an alarm is raised only if it is shown to be beyond the limit. "
+    "For a model that keeps to its limits, the chance of any false alarm is at most {0.bound:.0%} "
+    "in {0.horizon} periods, over all limits together, if no period is left out or run again."
 )
 
 
@@ -47,7 +48,7 @@ def document(monitoring: Monitoring, runs: Mapping[str, Results]) -> dict[str, A
         "stop_rules": declared.get("stop_rules") or None,
         "error_bound": monitoring.error_bound.as_json(),
         "method": {
-            "text": f"{_METHOD} {sentences.error_bound(monitoring)}",
+            "text": _METHOD.format(monitoring.error_bound),
             "smallest_group": SMALLEST_GROUP,
             "precise_from": PRECISE_FROM,
         },

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from overread.analysis.monitoring import display, sentences
-from overread.analysis.monitoring.record import Alarm, Reading, Trend
+from overread.analysis.monitoring.record import Alarm, Point, Reading, Trend
 from overread.analysis.results import Results
 from overread.report.public_results import suppression_of
 from overread.report.suppression import SuppressionLevel, is_small, public
@@ -47,6 +47,8 @@ class PublicTrends:
 
 def _reading(reading: Reading, level: SuppressionLevel, trend: Trend) -> dict[str, Any]:
     shown = public(reading.as_json(), level, trend.unit)
+    if isinstance(reading, Point):
+        shown["state_in_words"] = sentences.STATE_WORDS[reading.state]
     if not reading.patients:
         shown["missing"] = None  # they could be the cases of a few patients
     for key in shown.keys() & {"reason", "remedy"}:

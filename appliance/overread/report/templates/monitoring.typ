@@ -23,7 +23,7 @@
 #let masthead = {
   grid(
     columns: (1fr, auto), align: bottom, label-of[Monitoring of a medical vision-language model in use],
-    text(size: 8.4pt, fill: grey)[Baseline #report.run, signed #signature.time.slice(0, 10)],
+    text(size: 8.4pt, fill: grey)[Report of #signature.time.slice(0, 10)],
   )
   let name = clipped(baseline.model, 80)
   block(above: 8pt, below: 7pt, text(size: if name.len() > 40 { 14pt } else { 20pt }, weight: "bold", name))
@@ -99,6 +99,23 @@
   }
 }
 
+#let latest-figures(rows) = if rows > 0 and periods != () and criteria != () {
+  let found(reading, each) = if has-value(reading) [
+    #figure-of(reading, each)#if reading.low != none { text(size: 7.6pt, fill: grey)[ (#(reading.low, reading.high).map(end => bare(end, each.unit, rounded: reading.rounded)).join(" to "))] }
+  ] else { absent(if reading.suppressed [withheld] else [none]) }
+  section(none, [The latest figures], aside: [With 95% intervals#if criteria.len() > rows [. The worst #rows of #criteria.len(); the rest are in report.json]])
+  set text(size: 8.6pt)
+  table(
+    columns: (1fr, auto, auto, auto, auto), inset: padding(range(5), 2.4pt), stroke: (_, y) => hairline,
+    align: (x, _) => if x == 0 { left } else { right },
+    ..([Figure], [Limit], [Baseline], periods.last().label, []).map(strong),
+    ..first(criteria, rows).map(each => (
+      clipped(each.title, 90), limit-in-brief(each), found(each.baseline, each), found(each.points.last(), each),
+      [#if each.alarm != none [*alarm*] else { each.points.last().state_in_words }#if each.points.last().unchecked [, unchecked]],
+    )).flatten(),
+  )
+}
+
 #let not-assessed(room) = {
   section(none, [What could not be assessed], aside: if periods != () [In the latest period])
   let lacking = report.not_assessed.map(place => criteria.at(place))
@@ -154,10 +171,11 @@
   )
 }
 
-#let committee(room) = {
+#let committee(room, rows) = {
   masthead
   the-baseline
   each-alarm(room)
+  latest-figures(rows)
   not-assessed(room)
   drift(room)
   section(none)[Cautions]
@@ -181,8 +199,9 @@
     let (raised, lacking) = (rest.filter(each => each.alarm != none).len(), report.not_assessed.filter(place => place >= shown.len()).len())
     plain[
       #if rest != () [
-        *No room for #several(rest.len(), "other chart")*, of which #if raised > 0 [*#raised* with an alarm, all named on page 1,] else [none with an alarm]
-        and #if lacking > 0 { lacking } else [none] with no latest figure.
+        *#several(rest.len(), "other limit") had no room for a chart.*
+        #if raised > 0 [Of these, *#raised* #if raised == 1 [has] else [have] an alarm: page 1 names every alarm.] else [None of these has an alarm.]
+        #if lacking > 0 [The latest period has no figure for #lacking of them.]
       ]
       #if latest.len() < periods.len() [*Only the latest #latest.len() of #periods.len() periods are drawn.*]
       Every figure and count of every period is in report.json, which is attached. Each chart has its own scale.
@@ -207,8 +226,9 @@
 }
 
 #front-page(report.notice, context {
-  let room = (8, 6, 4, 3).find(room => measure(committee(room), width: page-width).height <= page-height)
-  fitted(committee(if room == none { 2 } else { room }), page-height)
+  let rooms = ((8, 14), (8, 10), (8, 6), (6, 3), (6, 0), (4, 0), (3, 0))
+  let room = rooms.find(room => measure(committee(..room), width: page-width).height <= page-height)
+  fitted(committee(..if room == none { (2, 0) } else { room }), page-height)
 })
 #page(footer: align(right, text(size: 8pt, fill: grey)[2 of 2]), {
   charts

@@ -18,12 +18,12 @@
   } else if state == "baseline" { shape(white, (-1, -1), (1, -1), (1, 1), (-1, 1)) } else { dot(x, y, accent, radius: 0.85 * size) }
 }
 // What stands in the place of a point that is not drawn.
-#let gap(reading, size) = text(size: size, fill: grey, if reading.suppressed [‡] else [?])
+#let gap(reading, size) = text(size: size, weight: "bold", if reading.suppressed [‡] else [?])
 
 #let trend-chart(trend, periods, width, height) = {
   let points = trend.points.slice(trend.points.len() - periods.len())
   let is-small = width < 200pt
-  let (left, above, below) = (if is-small { 20pt } else { 26pt }, 24pt, 19pt)
+  let (left, above, below) = (if is-small { 20pt } else { 26pt }, 24pt, 13pt)
   let (wide, tall) = (width - left, height - above - below)
   let (least, most) = (trend.ticks.first(), trend.ticks.last())
   let y(value) = above + tall * (most - calc.clamp(value, least, most)) / (most - least)
@@ -36,7 +36,7 @@
     if reading.low != none and reading.high != none { segment((place, y(reading.low)), (place, y(reading.high)), 0.36 * size + tone-of(state)) }
     mark(place, y(reading.value), state, size)
   } else {
-    centred(place, above + tall + 2pt, gap(reading, calc.min(3.6 * size, 7pt)))
+    centred(place, above + tall - 4 * size - 1pt, gap(reading, 4.4 * size))
     if state == "alarm" { mark(place, above + tall / 2, state, size) }
   }
 
@@ -66,7 +66,7 @@
     for (place, point) in points.enumerate() { drawn(x(place), point, point.state) }
 
     // The latest period is always named, and as many before it as have room.
-    let (named, row) = (if is-small { 27pt } else { 36pt }, above + tall + 10pt)
+    let (named, row) = (if is-small { 27pt } else { 36pt }, above + tall + 4pt)
     centred(left + inset / 2 - 4pt, row, label[Base])
     for place in range(points.len() - 1, -1, step: -calc.ceil(1.25 * named / pitch)) {
       let middle = calc.min(x(place), width - named / 2 + 2pt)

@@ -1,27 +1,32 @@
-"""This module signs a run's report, countersigns one, and verifies one at this site."""
+"""This module signs a report, countersigns one, and verifies one at this site."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cryptography import x509
 
+from overread.analysis.monitoring.record import Monitoring
 from overread.core import signer
 from overread.core.clock import now
 from overread.core.errors import BadSignature, OverreadError
 from overread.core.files import atomic_folder
 from overread.report import certificates, pades, pdf, signing
-from overread.report.attestation import Attestation, attest
+from overread.report.attestation import Attestation, attest, check_meaning
 from overread.report.clock_check import run_times, signed_too_early
 from overread.report.signed_report import (
+    AUDIT,
+    MONITORING,
     CertificateNames,
     Signature,
     SignedReport,
     VerifiedSignature,
+    heading_of,
 )
-from overread.services.reports.content import report_content
+from overread.services.reports.content import monitoring_content, report_content
 from overread.vault.store import Vault
 
 
@@ -47,18 +52,20 @@ def write(
     vault.require("report.sign")
     out = _require_empty(out)
     signature, chain = _make_signature(vault, stated)
-    found = vault.runs.get(run)
-    content = report_content(vault, found, compare_with)
-    signature = with_clock_checked(vault, signature, run_times(content))
-    text = _as_text({"format": signing.FORMAT, "signature": signature.as_json(), **content})
-    report = json.loads(text)
-    typeset, key = pdf.typeset("report", report, signature.time, text), vault.signing_key()
-    files = {signing.REPORT: text.encode(), signing.PDF: pades.sign(typeset, key, chain, signature)}
-    files = signing.sign(files, key)
-    signing.verify_signers(files)  # never write what would not verify
-    with _publishing(out, files):
-        vault.runs.add_report(found.id, signing.sha256(text.encode()), text)
-    return SignedReport(report, [signature])
+    content = report_content(vault, vault.runs.get(run), compare_with)
+    return _sign(vault, "report", {"format": signing.FORMAT}, content, out, signature, chain)
+
+
+def write_monitoring(
+    vault: Vault, monitoring: Monitoring, out: Path, stated: Signing
+) -> SignedReport:
+    """Write and sign the two-page report of monitoring, which is recorded under its baseline."""
+    vault.require("report.sign")
+    out = _require_empty(out)
+    signature, chain = _make_signature(vault, stated)
+    content = monitoring_content(vault, monitoring)
+    version = {"format": signing.MONITORING_FORMAT, "kind": MONITORING}
+    return _sign(vault, "monitoring", version, content, out, signature, chain)
 
 
 def countersign(
@@ -81,12 +88,14 @@ def countersign(
     _check_can_countersign(vault, earlier, signature)
 
     report, key = json.loads(original[signing.REPORT]), vault.signing_key()
-    follows = {"run": report["run"], "manifest": signing.sha256(original[signing.MANIFEST])}
+    heading = heading_of(report)
+    check_meaning(signature.meaning, heading)
+    follows = {"run": heading.run, "manifest": signing.sha256(original[signing.MANIFEST])}
     before = {**run_times(report), "the signature that it follows": earlier[-1].time}
-    signature = with_clock_checked(vault, signature, before)
+    signature = _with_clock_checked(vault, signature, before)
     stated_json = signature.as_json()
     statement = _as_text({"format": signing.FORMAT, **follows, "signature": stated_json}).encode()
-    stamp = pdf.typeset("stamp", {**stated_json, "verdict": report["verdict"]}, signature.time)
+    stamp = pdf.typeset("stamp", {**stated_json, "verdict": heading.outcome}, signature.time)
     files = {
         **{signing.ORIGINAL + name: content for name, content in original.items()},
         signing.REPORT: original[signing.REPORT],
@@ -96,7 +105,8 @@ def countersign(
     files = signing.sign(files, key)
     everyone = signing.verify_signers(files, [each.fingerprint for each in (*earlier, signature)])
     with _publishing(out, files):
-        vault.log.record("report.countersign", **follows, sha256=signing.sha256(statement))
+        about = {"kind": report.get("kind", AUDIT), "meaning": signature.meaning}
+        vault.log.record("report.countersign", **follows, **about, sha256=signing.sha256(statement))
     return SignedReport(report, everyone)
 
 
@@ -122,6 +132,29 @@ def write_certificate_request(vault: Vault, out: Path, subject: str | None = Non
     out.write_bytes(certificates.signing_request(vault.signing_key(), vault.user, subject))
 
 
+def _sign(
+    vault: Vault,
+    template: str,
+    version: Mapping[str, object],
+    content: Mapping[str, Any],
+    out: Path,
+    signature: Signature,
+    chain: Sequence[x509.Certificate],
+) -> SignedReport:
+    heading = heading_of({**version, **content})
+    check_meaning(signature.meaning, heading)
+    signature = _with_clock_checked(vault, signature, run_times(content))
+    text = _as_text({**version, "signature": signature.as_json(), **content})
+    report = json.loads(text)
+    typeset, key = pdf.typeset(template, report, signature.time, text), vault.signing_key()
+    files = {signing.REPORT: text.encode(), signing.PDF: pades.sign(typeset, key, chain, signature)}
+    files = signing.sign(files, key)
+    signing.verify_signers(files)  # never write what would not verify
+    with _publishing(out, files):
+        vault.runs.add_report(heading.run, signing.sha256(text.encode()), text)
+    return SignedReport(report, [signature])
+
+
 def _make_signature(vault: Vault, stated: Signing) -> tuple[Signature, list[x509.Certificate]]:
     time, key = now(), vault.signing_key()
     attested = stated.attested(today=time[:10])
@@ -145,7 +178,7 @@ def _make_signature(vault: Vault, stated: Signing) -> tuple[Signature, list[x509
     return signature, chain
 
 
-def with_clock_checked(
+def _with_clock_checked(
     vault: Vault, signature: Signature, before: Mapping[str, object]
 ) -> Signature:
     """Add a warning if the signature is dated before these events, or before a log entry.

@@ -1,5 +1,6 @@
-"""These screens sign a run's report, and countersign one."""
+"""These screens sign a run's report or a monitoring report, and countersign one."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -8,10 +9,19 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import Select, Static
 
+from overread.analysis.monitoring.record import Monitoring
+from overread.analysis.monitoring.sentences import STATUS_WORDS
+from overread.analysis.overview.words import several
 from overread.analysis.results import Results
 from overread.core.errors import OverreadError
-from overread.report.attestation import MEANINGS, as_reason, needs_a_reason
-from overread.report.signed_report import SignedReport
+from overread.report.attestation import (
+    OF_MONITORING,
+    as_reason,
+    meanings_for,
+    meanings_for_a_run,
+    needs_a_reason,
+)
+from overread.report.signed_report import Heading, SignedReport
 from overread.vault import store
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.working import once
@@ -33,17 +43,18 @@ class _SigningForm(Form):
     )
     BINDINGS: ClassVar[list[BindingType]] = [sends("Sign", "Write the report, and sign it.")]
 
-    def __init__(self, out: Path, verdict: str) -> None:
+    def __init__(self, out: Path, verdict: str, meanings: Sequence[str]) -> None:
         super().__init__()
         self._verdict = verdict
         self._meaning = ChoiceField(
-            "I have", "What your signature means. Enter lists them.", MEANINGS
+            "I have", "What your signature means. Enter lists them.", meanings
         )
-        self._reason = TextEntry(
-            "Because",
-            "Why you approve a run that did not pass. It is signed, and printed on page 1.",
+        self._is_monitoring = "approved" not in meanings
+        why = (
+            "What you decide" if self._is_monitoring else "Why you approve a run that did not pass"
         )
-        self._reason.display = False
+        self._reason = TextEntry("Because", f"{why}. It is signed, and printed on page 1.")
+        self._reason.display = self._is_monitoring
         self._conditions = TextEntry("Conditions", "Separate them with semicolons.", blank="none")
         self._date = TextEntry(
             "Review by", "When to review the decision again: YYYY-MM-DD.", blank="no date"
@@ -65,7 +76,8 @@ class _SigningForm(Form):
         yield from (self._certificate, self._out, self._secret)
 
     def on_select_changed(self, event: Select.Changed) -> None:
-        self._reason.display = needs_a_reason(self._meaning.text, self._verdict)
+        is_needed = needs_a_reason(self._meaning.text, self._verdict)
+        self._reason.display = is_needed or self._is_monitoring
 
     def write(self, vault: store.Vault, out: Path, stated: "Signing") -> SignedReport:
         raise NotImplementedError
@@ -73,7 +85,7 @@ class _SigningForm(Form):
     @once
     async def action_submit(self) -> None:
         is_needed = needs_a_reason(self._meaning.text, self._verdict)
-        reason = as_reason(self._reason.text) if is_needed else None
+        reason = as_reason(self._reason.text) if is_needed or self._is_monitoring else None
         if is_needed and not reason:
             self._reason.control.focus()
             raise OverreadError(
@@ -103,7 +115,8 @@ class SignScreen(_SigningForm):
     COMMAND = "overread report RUN --out DIR --meaning approved --reason TEXT"
 
     def __init__(self, results: Results) -> None:
-        super().__init__(Path.cwd() / f"report-{results.run.id}", results.verdict)
+        meanings = meanings_for_a_run(results.run.spec.monitors)
+        super().__init__(Path.cwd() / f"report-{results.run.id}", results.verdict, meanings)
         self._results = results
         self._earlier = TextEntry(
             "Compare with", "An earlier run's id, to add a comparison.", blank="no run"
@@ -125,13 +138,36 @@ class SignScreen(_SigningForm):
         )
 
 
+class SignMonitoringScreen(_SigningForm):
+    TITLE = "Sign the report"
+    COMMAND = "overread monitor BASELINE RUN... --out DIR"
+
+    def __init__(self, monitoring: Monitoring) -> None:
+        latest = (monitoring.baseline, *monitoring.periods)[-1]
+        out = Path.cwd() / f"monitoring-{monitoring.baseline.run}-{latest.last or latest.run}"
+        super().__init__(out, STATUS_WORDS[monitoring.status], OF_MONITORING)
+        self._monitoring = monitoring
+
+    def fields(self) -> ComposeResult:
+        found = self._monitoring
+        about = f"{several(len(found.periods), 'period')} against run {found.baseline.run}.  "
+        no_approval = safe("  This approves nothing.", MUTED)
+        yield Static(line(about, badge(self._verdict), no_approval), classes="intro")
+        yield from self.statement()
+
+    def write(self, vault: store.Vault, out: Path, stated: "Signing") -> SignedReport:
+        from overread.services.reports import signatures
+
+        return signatures.write_monitoring(vault, self._monitoring, out, stated)
+
+
 class CountersignScreen(_SigningForm):
     TITLE = "Countersign"
     COMMAND = "overread countersign DIR --out DIR --meaning approved --reason TEXT"
 
-    def __init__(self, folder: Path, trusted: list[str], verdict: str) -> None:
+    def __init__(self, folder: Path, trusted: list[str], heading: Heading) -> None:
         beside = folder.resolve().with_name(f"{folder.resolve().name}-countersigned")
-        super().__init__(beside, verdict)
+        super().__init__(beside, heading.outcome, meanings_for(heading))
         self._folder, self._trusted = folder, trusted
 
     def fields(self) -> ComposeResult:

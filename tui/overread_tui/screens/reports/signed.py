@@ -5,11 +5,11 @@ from pathlib import Path
 from textual.app import ComposeResult
 from textual.content import Content
 
-from overread.report.signed_report import Signature, SignedReport
+from overread.report.signed_report import ReportHeading, Signature, SignedReport
 from overread.services.reports.signer_text import clock_lines, is_unvouched, one_line, signer_lines
 from overread_tui.frame.page import Page
 from overread_tui.widgets.panels import Prose
-from overread_tui.widgets.text import DOUBTFUL, GOOD, HEADING, badge, facts, joined, line, safe
+from overread_tui.widgets.text import DOUBTFUL, GOOD, HEADING, badge, facts, joined, safe
 
 
 class SignedScreen(Page):
@@ -31,18 +31,15 @@ class SignedScreen(Page):
     def on_mount(self) -> None:
         heading = self._report.heading
         outcome = "The report is exactly what was signed." if self._checked else "Signed."
-        state = "" if heading.complete else line("  ", badge("incomplete"))
-        run = f"{heading.run}: {heading.model.name} on {heading.cohort.name}"
-        about = (
-            ("Folder", self.folder),
-            ("Run", one_line(run)),
-            ("Verdict", line(badge(heading.verdict), state)),
-        )
+        about: dict[str, object] = {"Folder": self.folder}
+        about |= {name: one_line(value) for name, value in heading.facts()}
+        if isinstance(heading, ReportHeading):
+            about["Verdict"] = badge(heading.verdict)
         parts = [safe(f"✓ {outcome}", f"bold {GOOD}")]
         parts += (safe(f"Warning: {each}", DOUBTFUL) for each in clock_lines(self._report))
-        parts.append(facts(about))
+        parts.append(facts(about.items()))
         signers = enumerate(self._report.signers)
-        parts += (_signer(number, each, heading.verdict) for number, each in signers)
+        parts += (_signer(number, each, heading.outcome) for number, each in signers)
         self.query_one(Prose).show(joined(parts, "\n\n"))
 
 

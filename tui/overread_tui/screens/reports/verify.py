@@ -64,4 +64,4 @@ class VerifiedScreen(SignedScreen):
         self._trusted = trusted
 
     def action_countersign(self) -> None:
-        self.go(CountersignScreen(self.folder, self._trusted, self._report.heading.verdict))
+        self.go(CountersignScreen(self.folder, self._trusted, self._report.heading))

@@ -24,7 +24,7 @@ from overread_tui.screens.runs.run import RunScreen
 from overread_tui.session import apart
 from overread_tui.widgets import prospects
 from overread_tui.widgets.panels import Meter, Prose
-from overread_tui.widgets.text import DOUBTFUL, STRONG, facts, joined, press, safe
+from overread_tui.widgets.text import DOUBTFUL, STRONG, caution, facts, joined, press, safe
 
 COMMAND = (
     "overread plan check FILE --cohort NAME --model MODEL\n"
@@ -64,10 +64,7 @@ class EstimateScreen(Page):
     @once
     async def _estimate(self) -> None:
         with self.query_one(Meter).watching("Loading the model, and timing it") as progress:
-            plan = self._plan
-            if self._spec.plan is None:
-                plan = await self.session.do(plans.with_examples_for, self._cohort, plan)
-            check = await self._checked(plan)
+            check = None if self._spec.monitors else await self._checked()
             self._show(check)
             self._allow(True)
             _, passphrase = await self.session.unlocked()
@@ -87,14 +84,22 @@ class EstimateScreen(Page):
         self._may_start = may_start
         self.refresh_bindings()
 
-    async def _checked(self, plan: Plan) -> PlanCheck:
+    async def _checked(self) -> PlanCheck:
         """Check the plan. The server is greeted apart, so that a slow one holds up no screen."""
+        plan = self._plan
+        if self._spec.plan is None:
+            plan = await self.session.do(plans.with_examples_for, self._cohort, plan)
         route = await apart(route_of, self.folders, self._spec)
         if drafts := self._spec.reports:
             route = await self.session.do(with_drafts, route, self._cohort, drafts)
         return await self.session.do(plans.check_plan, self._cohort, plan, route)
 
-    def _show(self, check: PlanCheck, warnings: Sequence[str] = ()) -> None:
+    def _show(self, check: PlanCheck | None, warnings: Sequence[str] = ()) -> None:
+        """Show the plan's check. A monitoring run has none, since it is not meant to pass."""
+        if check is None:
+            lead = f"It applies the plan of run {self._spec.monitors} to a later period."
+            said = joined([lead, *map(caution, warnings), "", facts(self._given())])
+            return self.query_one(Prose).show(said)
         above: list[Content | str] = [prospects.headline(check)]
         if self._spec.plan is None:
             advice = "Its limits are examples. Go back, and press Ctrl-N to build a plan."
@@ -102,29 +107,32 @@ class EstimateScreen(Page):
         below = self._settings(check) if self._spec.plan else Content()
         self.query_one(Prose).show(prospects.drawn(check, joined(above), below, warnings))
 
-    def _settings(self, check: PlanCheck) -> Content:
-        spec, plan = self._spec, check.plan
+    def _given(self) -> list[tuple[str, str]]:
+        spec = self._spec
         given = {
             **dict(spec.model.replace(general=None)),
             "route": "general" if spec.model.general else None,
             "drafts": spec.reports,
             "priors": "the product saw them" if spec.saw_priors else None,
             "cohort": spec.cohort,
+            **spec.model_dump(include={"monitors", "month", "replaces"}),
             "plan": spec.plan,
             "images": spec.overrides.limit,
             **spec.overrides.model_dump(exclude={"limit", "probes"}),
             "judge": spec.judge.model,
         }
-        settings = [
+        return [
             (name.replace("_", " ").capitalize(), ", ".join(v) if isinstance(v, list) else str(v))
             for name, v in given.items()
             if v is not None
         ]
-        settings += [
-            ("Probes", f"{len(planned_probes(plan))} of {len(probes())}"),
-            ("Criteria", str(len(plan.criteria))),
+
+    def _settings(self, check: PlanCheck) -> Content:
+        of_the_plan = [
+            ("Probes", f"{len(planned_probes(check.plan))} of {len(probes())}"),
+            ("Criteria", str(len(check.plan.criteria))),
         ]
-        return facts([*settings, ("Checked for", check.route.model)])
+        return facts([*self._given(), *of_the_plan, ("Checked for", check.route.model)])
 
     @once
     async def action_open(self) -> None:

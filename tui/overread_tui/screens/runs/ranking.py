@@ -10,7 +10,7 @@ from textual.widgets import Static
 from overread.analysis.comparison import ranking_text as words
 from overread.analysis.comparison.ranking import Gap, Ranked, Ranking
 from overread.services.audit.comparing import rank
-from overread_tui.frame.dialogs import Dialog
+from overread_tui.frame.dialogs import ChooseSeveral
 from overread_tui.frame.page import Page
 from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import latest, opens
@@ -27,39 +27,19 @@ def comparison_of(runs: Sequence[str]) -> Page:
     return RankingScreen(runs) if len(runs) > 2 else CompareScreen(*runs)
 
 
-class ChooseRuns(Dialog[list[str]]):
-    """A dialog that offers the runs to compare one with. `options` maps each to a note on it."""
+class ChooseRuns(ChooseSeveral):
+    """A dialog that offers the runs to compare one with."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("Compare", "Compare with the ticked runs, or else with this one."),
-        Binding("space", "tick", "Tick", tooltip="Tick two or more to rank them all."),
         Binding("a", "all", "Rank all", tooltip="Rank every run on this cohort."),
     ]
 
     def __init__(self, run: str, options: Mapping[str, str]) -> None:
-        super().__init__(f"Compare {run} with")
-        self._options, self._ticked = list(options), set[str]()
-        self._rows = RowTable[str](
-            "",
-            (TableColumn("", 10), TableColumn("", 1, grow=1)),
-            lambda o: (f"[{'x' if o in self._ticked else ' '}] {o}", safe(options[o], MUTED)),
-        )
-
-    def body(self) -> ComposeResult:
-        yield self._rows
-
-    def on_mount(self) -> None:
-        self._rows.show(self._options)
-
-    def action_tick(self) -> None:
-        self._ticked ^= {self._options[self._rows.cursor]}
-        self._rows.refresh()
+        super().__init__(f"Compare {run} with", options)
 
     def action_all(self) -> None:
         self.action_answer(self._options)
-
-    def action_open(self) -> None:
-        self.action_answer(sorted(self._ticked) or [self._options[self._rows.cursor]])
 
 
 class RankingScreen(Page):

@@ -50,6 +50,7 @@ from overread_tui.widgets.text import (
     facts,
     joined,
     line,
+    press,
     safe,
     see_notes,
     spread,
@@ -85,6 +86,7 @@ class RunScreen(Page):
         Binding("e", "export", "Export", tooltip="Write the figures as CSV, or example failures."),
         Binding("n", "notes", "Notes", tooltip="Cautions, the cases, the plan and attempts."),
         Binding("a", "rescore", "Amend", tooltip="Rescore the replies, under an amended plan."),
+        Binding("m", "monitor", "Monitor", tooltip="See the later periods against the limits."),
         Binding("o", "overview", "Overview", tooltip="Read the four answers of page 1 in full."),
     ]
 
@@ -125,6 +127,8 @@ class RunScreen(Page):
             return bool(run and not running and run.can_be_resumed)
         if action == "corrections":
             return bool(results and (results.labels.outdated or results.labels.reviewer))
+        if action == "monitor":
+            return bool(state and state.run and (state.run.finished or state.run.spec.monitors))
         if action == "rescore":
             return bool(state and state.run and state.run.finished and not running)
         if action in ("sign", "review", "export"):  # only of what is on the screen
@@ -206,6 +210,9 @@ class RunScreen(Page):
         second = line(model, f" on {cohort.name}", safe(f", {size}", MUTED))
         stated = {"Profile": plan.profile and label_of(plan.profile), "Limited to": plan.select}
         terms = [line(safe(f"{name}: ", MUTED), str(v)) for name, v in stated.items() if v]
+        if baseline := run.spec.monitors:
+            period = safe(f"One period that monitors {baseline}. ", MUTED)
+            terms.insert(0, line(period, press("m", "see whether it raises an alarm.")))
         notes = see_notes(len(formatting.notes(results)) if results else 0)
         self.query_one("#verdict", Drawing).show(
             lambda width: joined(
@@ -288,6 +295,10 @@ class RunScreen(Page):
     def action_rescore(self) -> None:
         assert self._id
         self.go(RescoreScreen(self._id, RunScreen))
+
+    def action_monitor(self) -> None:
+        if run := self._state and self._state.run:
+            self.shell.monitor(run.spec.monitors or run.id)
 
     def action_export(self) -> None:
         assert self._id

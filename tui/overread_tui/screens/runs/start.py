@@ -16,6 +16,7 @@ from overread.services.audit.profiles.files import shipped
 from overread.services.audit.profiles.preview import preview
 from overread.services.audit.profiles.preview_text import lines_of
 from overread.services.audit.spec import AuditSpec, PlanOverrides
+from overread.services.audit.viewing import list_runs
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import once
@@ -26,6 +27,7 @@ from overread_tui.widgets.fields import ChoiceField, FormField, PathEntry, TextE
 from overread_tui.widgets.text import joined, safe
 
 _WEIGHTS, _SERVER, _REPORTS = "a weights folder…", "a local server…", "a vendor's drafted reports…"
+_NO_BASELINE = "no run: this is a new audit"
 _DRAWN = "the plan's, or drawn images"
 _PAIRS: dict[str, Literal["own", "union"] | None] = {
     "the plan's, or this model's own": None,
@@ -46,7 +48,8 @@ class StartScreen(Form):
     BUTTON = "Estimate"
     ABOUT = (
         "The plan says what to ask and which limits decide, and is locked when the run starts. "
-        "Without one, every probe runs against example limits, which can never give a pass."
+        "Without one, every probe runs against example limits, which can never give a pass. "
+        "Under Monitors, a finished run lends its plan to a later period of the model's use."
     )
     COMMAND = COMMAND
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -55,9 +58,9 @@ class StartScreen(Form):
         Binding("ctrl+r", "preview", "What is sent", tooltip="Show what one case would send."),
     ]
 
-    def __init__(self, model: str | None, cohort: str | None) -> None:
+    def __init__(self, model: str | None, cohort: str | None, baseline: str | None = None) -> None:
         super().__init__()
-        self._first = model, cohort
+        self._first = model, cohort, baseline
         self._written: Path | None = None
         self._model = ChoiceField("Model", "Enter lists the converted models, and other kinds.")
         self._weights = PathEntry("Weights", "A folder, or a fetched model's name.", folders=True)
@@ -110,6 +113,16 @@ class StartScreen(Form):
         self._judge = TextEntry(
             "Judge", "An instruct model's name or folder.", blank="the compact one"
         )
+        self._baseline = ChoiceField(
+            "Monitors",
+            "An earlier run, whose plan is applied to these later studies. That is no attempt.",
+            [_NO_BASELINE],
+        )
+        self._baseline.display = False
+        self._month = TextEntry("Month", "Take only this month's studies: YYYY-MM.", blank="all")
+        self._replaces = TextEntry(
+            "Replaces", "A run of this period, to audit it again. Reports say so.", blank="no run"
+        )
         self._only_for: dict[str, list[FormField]] = {
             _WEIGHTS: [self._weights, self._route],
             _SERVER: [self._server, self._served, self._api_key],
@@ -120,6 +133,7 @@ class StartScreen(Form):
         yield self._model
         yield from (field for own in self._only_for.values() for field in own)
         yield from (self._cohort, self._plan, self._profile, self._limit)
+        yield from (self._baseline, self._month, self._replaces)
 
     def extras(self) -> ComposeResult:
         yield from (self._probes, self._findings, self._sample, self._seed, self._outside)
@@ -134,6 +148,10 @@ class StartScreen(Form):
         self._model.offer([*models, *self._only_for], self._first[0])
         self._cohort.offer(cohorts, self._first[1])
         self._outside.offer([_DRAWN, *cohorts])
+        runs = await self.session.do(list_runs)
+        finished = [run.run for run in runs if run.complete and not run.monitors]
+        self._baseline.offer([_NO_BASELINE, *finished], self._first[2])
+        self._baseline.display = bool(finished)
         if not cohorts:
             raise OverreadError("There is no cohort yet.", remedy="Go back, and press i to ingest.")
 
@@ -141,6 +159,16 @@ class StartScreen(Form):
         for kind, own in self._only_for.items():
             for field in own:
                 field.display = kind == self._model.text
+        self._plan.display = self._profile.display = not self._monitors
+        self._month.display = self._replaces.display = bool(self._monitors)
+        self.refresh_bindings()
+
+    @property
+    def _monitors(self) -> str | None:
+        return self._baseline.text.removeprefix(_NO_BASELINE) or None
+
+    def offers(self, action: str) -> bool:
+        return not (self._monitors and action in ("plan", "preview")) and super().offers(action)
 
     @once
     async def action_plan(self) -> None:
@@ -168,7 +196,8 @@ class StartScreen(Form):
 
     @once
     async def action_submit(self) -> None:
-        cohort, file = self._cohort.required(), self._plan.existing()
+        cohort, monitors = self._cohort.required(), self._monitors
+        file = None if monitors else self._plan.existing()
         overrides = self._overrides()
         plan = await apart(plans.read_plan, file, overrides)
         is_drafts = self._model.text == _REPORTS
@@ -181,6 +210,9 @@ class StartScreen(Form):
             saw_priors=is_drafts and _PRIORS[self._priors.text],
             judge=JudgeChoice(model=self._judge.text or None),
         )
+        if monitors:
+            month, replaces = self._month.text or None, self._replaces.text or None
+            spec = spec.replace(monitors=monitors, month=month, replaces=replaces)
         self.go(EstimateScreen(spec, cohort, plan))
 
     def _overrides(self) -> PlanOverrides:
@@ -195,7 +227,7 @@ class StartScreen(Form):
             amendment=self._amendment.text or None,
             closed_tokens=self._closed_tokens.number(),
             open_tokens=self._open_tokens.number(),
-            profile=self._profile_source(),
+            profile=None if self._monitors else self._profile_source(),
             attacks=str(file) if (file := self._attacks.existing()) else None,
         )
 

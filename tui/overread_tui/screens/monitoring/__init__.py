@@ -1,0 +1,1 @@
+"""The screens that monitor a model after rollout."""
