@@ -63,7 +63,7 @@ def trend_of(number, periods, *, is_broken):
         unit="rate",
         accumulates=True,
         name=f"factuality.sensitivity (finding{number:03})",
-        label="Sensitivity",
+        label=f"Sensitivity, finding{number:03}",
         status="alarm" if is_broken else "ok",
         baseline=BaselineReading(
             run="r-0001", value=0.9, low=0.85, high=0.94, k=180, n=200, patients=200, result="pass"

@@ -25,16 +25,7 @@ class _SigningFlags(TypedDict):
     reason: str | None
 
 
-_signing_options = together(
-    click.option(
-        "--out", required=True, type=click.Path(path_type=Path), help="A new or empty folder."
-    ),
-    click.option(
-        "--meaning",
-        default="reviewed",
-        help="What the signature means: reviewed (the default), approved, "
-        "approved-with-conditions or rejected.",
-    ),
+statement_options = together(
     click.option(
         "--condition",
         "conditions",
@@ -55,6 +46,18 @@ _signing_options = together(
         type=FILE,
         help="Your certificate from the site's authority, and its chain: one file or several.",
     ),
+)
+_signing_options = together(
+    click.option(
+        "--out", required=True, type=click.Path(path_type=Path), help="A new or empty folder."
+    ),
+    click.option(
+        "--meaning",
+        default="reviewed",
+        help="What the signature means: reviewed (the default), approved, "
+        "approved-with-conditions or rejected.",
+    ),
+    statement_options,
     user_option,
     json_option,
 )

@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic import ValidationError
 
+from overread.core.documents import parse_json
 from overread.core.errors import BadSignature, OverreadError, join_names
 from overread.core.signer import fingerprint
 from overread.report import pades
@@ -186,8 +187,8 @@ def _verify_manifest(files: Files, within: str) -> str:
 
 def _parse_signature(content: bytes, name: str) -> Signature:
     try:
-        stored = json.loads(content)
-    except (ValueError, RecursionError):
+        stored = parse_json(content, name)
+    except ValueError:
         stored = None
     match stored:
         case {"format": int(stated)} if stated > _newest_format(stored.get("kind", AUDIT)):

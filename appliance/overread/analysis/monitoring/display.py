@@ -3,16 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from overread.analysis import formatting
+from overread.analysis.monitoring.cautions import EDITED_REPORTS
 from overread.analysis.monitoring.record import Monitoring, Reading, State, Status, Trend
+from overread.analysis.monitoring.trends import LACKING
 from overread.analysis.overview.words import several
+from overread.battery.registry import probes
+from overread.core.definitions import probe_of
 from overread.stats.resampling import RANGES
 
-FLATTERY = (
-    "Reports that were edited from the model's drafts flatter it. They are no independent "
-    "reference, so agreement with them can hide a drop."
-)
-_NO_FIGURE = (State.TOO_FEW, State.UNUSABLE)
 _STEPS = tuple(step * 10.0**power for power in range(-2, 6) for step in (1, 2, 5))
 _MOST_STEPS = 5
 
@@ -26,8 +24,8 @@ def worst_first(monitoring: Monitoring) -> list[Trend]:
     def rank(trend: Trend) -> tuple[int, float]:
         latest = trend.points[-1] if trend.points else None
         state = latest.state if latest else State.UNUSABLE
-        kinds = (trend.alarm is not None, state is State.BEYOND, state in _NO_FIGURE, True)
-        if latest is None or latest.value is None or state in _NO_FIGURE:
+        kinds = (trend.alarm is not None, state is State.BEYOND, state in LACKING, True)
+        if latest is None or latest.value is None or state in LACKING:
             return kinds.index(True), 0
         margin = latest.value - trend.limit
         return kinds.index(True), -margin if trend.min is None else margin
@@ -36,8 +34,11 @@ def worst_first(monitoring: Monitoring) -> list[Trend]:
 
 
 def title(trend: Trend) -> str:
-    within = formatting.slice_name(trend.by)
-    return trend.label if within in trend.label else f"{trend.label} ({within})"
+    """Name a criterion. Several probes share labels, so all but the plainest are named too."""
+    probe = probes().get(probe_of(trend.metric))
+    if probe is None:
+        return trend.name
+    return trend.label if probe.id == "factuality" else f"{probe.title}: {trend.label}"
 
 
 def ticks(trend: Trend, readings: Iterable[Reading]) -> list[float]:
@@ -56,13 +57,12 @@ def ticks(trend: Trend, readings: Iterable[Reading]) -> list[float]:
 
 def lacks_a_figure(trend: Trend) -> bool:
     """Say whether the latest period has no figure for a criterion that can be gone by."""
-    return not trend.points or trend.points[-1].state in _NO_FIGURE
+    return not trend.points or trend.points[-1].state in LACKING
 
 
 def cautions(monitoring: Monitoring) -> list[str]:
     """Return the cautions. That on edited drafts is always there, and comes first."""
-    own = [text for text in monitoring.cautions if "flatter" in text] or [FLATTERY]
-    return list(dict.fromkeys([*own, *monitoring.cautions]))
+    return list(dict.fromkeys([EDITED_REPORTS, *monitoring.cautions]))
 
 
 def next_steps(monitoring: Monitoring) -> list[str]:

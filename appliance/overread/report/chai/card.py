@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, indent, tostr
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
+from overread.core.documents import require_shallow
 from overread.core.errors import OverreadError
 from overread.core.text import printable
 
@@ -91,6 +92,7 @@ def parse(content: bytes) -> Card:
         raise OverreadError(
             f"The vendor's card cannot be read as XML{where}.", remedy=remedy
         ) from None
+    require_shallow(root, "The vendor's card")
     if root.tag.rpartition("}")[2] != _ROOT:
         raise OverreadError(f"The vendor's card is XML, but is no {_ROOT}.", remedy=remedy)
     texts, lists = {}, {}

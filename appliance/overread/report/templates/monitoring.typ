@@ -78,7 +78,7 @@
       columns: (1fr, auto, auto, auto), inset: padding((1, 2, 3, 4), 2pt), stroke: (_, y) => hairline,
       align: (x, _) => if x == 0 { left } else { right },
       ..([Figure], [Limit], [Found], [Since]).map(strong),
-      ..rows.map(each => (named(each), limit-in-brief(each), [#found(each)#unchecked(each)], each.alarm.period.split(" to ").last())).flatten(),
+      ..rows.map(each => (named(each), limit-in-brief(each), [#found(each)#unchecked(each)], name-of(periods.find(period => period.run == each.alarm.run)))).flatten(),
     )
     if alarms.len() <= 4 * room + 24 {
       set text(size: 7.8pt)
@@ -108,7 +108,7 @@
   table(
     columns: (1fr, auto, auto, auto, auto), inset: padding(range(5), 2.4pt), stroke: (_, y) => hairline,
     align: (x, _) => if x == 0 { left } else { right },
-    ..([Figure], [Limit], [Baseline], periods.last().label, []).map(strong),
+    ..([Figure], [Limit], [Baseline], name-of(periods.last()), []).map(strong),
     ..first(criteria, rows).map(each => (
       clipped(each.title, 90), limit-in-brief(each), found(each.baseline, each), found(each.points.last(), each),
       [#if each.alarm != none [*alarm*] else { each.points.last().state_in_words }#if each.points.last().unchecked [, unchecked]],
@@ -186,10 +186,8 @@
   signed(room)
 }
 
-#let most-periods = 48
 #let charts = {
   let shown = first(criteria, if alarms.len() > 18 { 28 } else { 18 })
-  let latest = periods.slice(calc.max(periods.len() - most-periods, 0))
   let head = {
     section(none, [Each limit, by period], aside: [#clipped(baseline.model, 50), baseline #report.run. The worst first])
     block(above: 0pt, below: 9pt, legend(report.method.smallest_group))
@@ -203,7 +201,7 @@
         #if raised > 0 [Of these, *#raised* #if raised == 1 [has] else [have] an alarm: page 1 names every alarm.] else [None of these has an alarm.]
         #if lacking > 0 [The latest period has no figure for #lacking of them.]
       ]
-      #if latest.len() < periods.len() [*Only the latest #latest.len() of #periods.len() periods are drawn.*]
+      #if most-periods < periods.len() [*Only the latest #most-periods of #periods.len() periods are drawn.*]
       Every figure and count of every period is in report.json, which is attached. Each chart has its own scale.
     ]
     section(none)[Method]
@@ -221,7 +219,7 @@
     let rows = calc.max(calc.ceil(shown.len() / across), 1)
     let spare = tallest - 24pt - measure(head + foot, width: page-width).height
     let (width, height) = ((page-width - 12pt * (across - 1)) / across, calc.min(spare / rows - 5pt, 230pt))
-    fitted(head + grid(columns: across, column-gutter: 12pt, row-gutter: 5pt, ..shown.map(each => trend-chart(each, latest, width, height))) + foot, tallest)
+    fitted(head + grid(columns: across, column-gutter: 12pt, row-gutter: 5pt, ..shown.map(each => trend-chart(each, periods, width, height))) + foot, tallest)
   }
 }
 

@@ -3,6 +3,7 @@
 #import "numbers.typ": *
 
 #let limit-in-brief(trend) = limit-words(if trend.min == none { (max: trend.max, unit: trend.unit) } else { (min: trend.min, unit: trend.unit) })
+#let name-of(period) = if period.last == none { period.run } else { period.last }
 #let figure-of(reading, trend) = number(reading.value, trend.unit, rounded: reading.rounded)
 
 #let baseline-stroke = (thickness: 0.7pt, paint: grey, dash: "densely-dashed")
@@ -20,7 +21,9 @@
 // What stands in the place of a point that is not drawn.
 #let gap(reading, size) = text(size: size, weight: "bold", if reading.suppressed [‡] else [?])
 
-#let trend-chart(trend, periods, width, height) = {
+#let most-periods = 48
+#let trend-chart(trend, every-period, width, height) = {
+  let periods = every-period.slice(calc.max(every-period.len() - most-periods, 0))
   let points = trend.points.slice(trend.points.len() - periods.len())
   let is-small = width < 200pt
   let (left, above, below) = (if is-small { 20pt } else { 26pt }, 24pt, 13pt)
@@ -45,7 +48,7 @@
     at(0pt, 0pt, context scale(x: calc.min(1, width / measure(title).width) * 100%, reflow: true, box(width: measure(title).width + 1pt, title)))
     at(0pt, 10.5pt, box(width: 2 * width, text(size: if is-small { 6.8pt } else { 8.2pt }, {
       [#if trend.example [Example] else [Limit] #limit-in-brief(trend). ]
-      if trend.alarm != none { text(fill: tones.fail, weight: "bold")[ALARM since #clipped(trend.alarm.period.split(" to ").last(), 12)] } else if points == () { } else if has-value(points.last()) [
+      if trend.alarm != none { text(fill: tones.fail, weight: "bold")[ALARM since #name-of(every-period.find(each => each.run == trend.alarm.run))] } else if points == () { } else if has-value(points.last()) [
         Latest #figure-of(points.last(), trend)#if points.last().unchecked [, unchecked]
       ] else if points.last().suppressed [Latest: withheld] else [Latest: no figure]
     })))
@@ -72,7 +75,7 @@
       let middle = calc.min(x(place), width - named / 2 + 2pt)
       if middle - named / 2 >= left + inset - 4pt {
         segment((x(place), above + tall), (x(place), above + tall + 1.5pt), 0.5pt + grey)
-        centred(middle, row, label(clipped(periods.at(place).label.split(" to ").last(), 9)))
+        centred(middle, row, label(name-of(periods.at(place))))
       }
     }
   })

@@ -10,6 +10,7 @@ from textual.containers import Container
 from textual.content import Content
 
 from overread.analysis.monitoring import display, sentences
+from overread.analysis.monitoring.cautions import EDITED_REPORTS
 from overread.analysis.monitoring.record import MonitoredRun, Monitoring, Period, Trend
 from overread.analysis.overview.words import several
 from overread.core.errors import OverreadError
@@ -55,7 +56,7 @@ class MonitoringScreen(Page):
         "No alarm is no pass. In a chart ▲ is an alarm, ◇ a value beyond the limit that may be "
         "chance, ● one within it, and ? a period with no figure or under 11 patients. A bar is one "
         "period's 95% interval, ━━━ the limit and ■ the baseline. A figure with * awaits grades. "
-        f"Drift is a warning, and never a verdict. {display.FLATTERY}"
+        f"Drift is a warning, and never a verdict. {EDITED_REPORTS}"
     )
     COMMAND = (
         "overread monitor BASELINE [RUN...] [--out DIR]\n"
