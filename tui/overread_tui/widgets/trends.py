@@ -46,7 +46,7 @@ def _cells(trend: Trend) -> Sequence[TableCell]:
         line(display.title(trend), star),
         f"{'≤' if trend.min is None else '≥'} {_short(trend.limit, trend)}",
         safe(sentences.number(_value(trend.baseline), trend), MUTED),
-        safe(sentences.number(latest and _value(latest), trend), STRONG),
+        safe(sentences.number(_value(latest) if latest else None, trend), STRONG),
         partial(_strip, trend.points),
     )
 

@@ -1,6 +1,6 @@
 """What monitoring says in words, besides its charts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from textual.content import Content
 
@@ -57,6 +57,6 @@ def _listed(texts: Iterable[str]) -> list[str]:
     return [f"• {text}" for text in texts]
 
 
-def _sections(sections: dict[str, Iterable[Content | str]]) -> Content:
+def _sections(sections: Mapping[str, Iterable[Content | str]]) -> Content:
     texts = ((heading, joined(lines)) for heading, lines in sections.items())
     return joined((joined([safe(h, HEADING), text]) for h, text in texts if text), "\n\n")

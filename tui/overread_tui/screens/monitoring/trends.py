@@ -191,7 +191,8 @@ class MonitoringScreen(Page):
         )
 
     def action_add(self) -> None:
-        self.go(StartScreen(self._found and self._found.baseline.model, None, self.baseline))
+        model = self._found.baseline.model if self._found else None
+        self.go(StartScreen(model, None, self.baseline))
 
     @once
     async def action_baseline(self) -> None:
