@@ -10,7 +10,8 @@ import openpyxl
 import pytest
 
 from exports import dcmtk, film, picture
-from manual_pages import ROOT
+from hospital_reports import oru
+from manual_pages import FRONT, ROOT
 from overread.ingest.synthetic import draw_chest
 from overread.judge.tasks.registry import answers_to, as_answer
 from overread.judge.tasks.task import UNSURE
@@ -27,7 +28,7 @@ def lay_out(folder, weights):
     """The files that the pages name and do not show."""
     random, book = np.random.default_rng(0), openpyxl.Workbook()
     findings = ("pneumothorax", "effusion")
-    rows = [("AccessionNumber", *findings)]
+    rows, messages = [("AccessionNumber", *findings)], []
     for number in range(1, STUDIES + 1):
         labels = {finding: number >> bit & 1 for bit, finding in enumerate(findings)}
         film(
@@ -38,6 +39,9 @@ def lay_out(folder, weights):
             BurnedInAnnotation="YES" if number == STUDIES else "NO",
         )
         rows.append((f"A{1000 + number}", *labels.values()))
+        said = (f"{'Small right' if labels[each] else 'No'} {each}." for each in findings)
+        messages.append(oru(f"A{1000 + number}", " ".join(said), patient=f"IM{number:04}"))
+    (folder / "reports.hl7").write_text("".join(messages))
     for row in rows:
         book.active.append(row)
     book.save(folder / "labels.xlsx")
@@ -68,16 +72,16 @@ def grades_the_page(reader):
 
     tests/appliance/services/test_review_page.py does this in a browser.
     """
-    vault = store.unlock(reader.folders.home, "ada", PASSPHRASE)
-    page = exported_page(reader, vault)
+    vault = store.unlock(reader.folders.home, store.key_ring(reader.folders.home).user(None), PASSPHRASE)
+    page = exported_page(reader, vault, "review.html")
     judged = vault.reviews.judged(page.exchanges[1])
     other = min(set(answers_to(judged.want)) - {as_answer(judged.want, judged.verdict)})
     vault.close()
     write_grades(reader.folder / "GRADES.json", page, answers=[UNSURE, other], times=[1, 2])
 
 
-def exported_page(reader, vault):
-    html = (reader.folder / "review.html").read_text()
+def exported_page(reader, vault, name):
+    html = (reader.folder / name).read_text()
     return vault.reviews.page(reader.find(r'data-page="(\w+)"', html))
 
 
@@ -95,7 +99,7 @@ def issues_the_certificate(reader):
 
 def connects_the_pacs(reader):
     """On the namespace's own loopback, all of 192.0.2.0/24 is local, and calls come from .7."""
-    reader.run("ip address add 192.0.2.7/24 dev lo")
+    reader.run("ip address replace 192.0.2.7/24 dev lo")
 
 
 def sends_from_the_pacs(reader):
@@ -104,16 +108,20 @@ def sends_from_the_pacs(reader):
 
 
 def starts_the_pacs(reader):
-    """An Orthanc with the export's studies, in the reader's namespace; the page's allow-list."""
+    """An Orthanc with the export's studies, in the reader's namespace; the manual's allow-list."""
+    if (folder := reader.folder / "orthanc").exists():
+        return
+    folder.mkdir()
     connects_the_pacs(reader)
-    shutil.copy(reader.folder / "settings.toml", reader.folders.home)
-    (folder := reader.folder / "orthanc").mkdir()
+    [settings] = (block for block in FRONT.blocks if block.title == "settings.toml")
+    (reader.folders.home / settings.title).write_text(settings.text)
     reader.start(f"TCP_NODELAY=1 {shlex.join(orthanc_command(folder, 104, 8042))}")
     reader.run(shlex.join(upload_command(8042, (reader.folder / "export").iterdir())))
 
 
 def starts_the_vendors_server(reader):
-    reader.start(f"{sys.executable} examples/serve_function.py vendor:generate_greedily")
+    if "vendor:generate_greedily" not in reader.run("jobs"):
+        reader.start(f"{sys.executable} examples/serve_function.py vendor:generate_greedily")
 
 
 def audits_a_model_that_misses_findings(reader):

@@ -9,6 +9,14 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[1]
 
+BY_PACS, BY_EXPORT = "# With reports and the PACS", "# With an export and a sheet"
+"""The front page's two ways. A block that opens with one of these lines is for that way alone."""
+
+
+def anchor_of(heading):
+    """As GitHub makes it."""
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
 
 @dataclass(frozen=True)
 class Block:
@@ -17,6 +25,10 @@ class Block:
     language: str
     title: str | None
     text: str
+
+    @property
+    def way(self):
+        return next((way for way in (BY_PACS, BY_EXPORT) if self.text.startswith(way)), None)
 
     @property
     def commands(self):
@@ -60,10 +72,9 @@ class Page:
 
     @property
     def anchors(self):
-        """As GitHub makes them from the headings."""
         pairs = zip(self._tokens, self._tokens[1:], strict=False)
         headings = (words.content for token, words in pairs if token.type == "heading_open")
-        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+        return set(map(anchor_of, headings))
 
     @cached_property
     def _tokens(self):
@@ -75,6 +86,5 @@ class Page:
 
 
 README, FRONT = Page(ROOT / "README.md"), Page(ROOT / "docs" / "README.md")
-NO_LABEL_SHEET = Page(ROOT / "docs" / "no-label-sheet.md")
 MANUAL = [Page(path) for path in sorted(ROOT.glob("docs/*.md"))]
 PAGES = [README, *MANUAL]

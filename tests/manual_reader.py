@@ -42,8 +42,8 @@ class Reader:
         os.killpg(self._shell.pid, signal.SIGKILL)  # the shell, and the servers that it started
         self._shell.communicate()
 
-    def follow(self, page, excused):
-        for block in page.blocks:
+    def follow(self, page, excused, way=None):
+        for block in (block for block in page.blocks if block.way in (None, way)):
             if block.title:
                 (self.folder / block.title).write_text(block.text)
             for command in block.commands:

@@ -1,7 +1,8 @@
 """README.md and the manual, held to the product: their commands are run, and their links followed.
 
-The manual's front page is followed on a newly installed machine, and so is README.md. Every other
-page starts from a copy of the site that the front page leaves, as it tells its reader.
+The manual's front page is followed on a newly installed machine, with an export and a sheet, and
+test_main_way.py follows it with reports and a PACS. README.md starts from a new site too. Every
+other page starts from a copy of the site that the front page leaves, as it tells its reader.
 """
 
 import itertools
@@ -15,7 +16,7 @@ import pytest
 
 import tiny_encoders
 from manual_hospital import PRINTED, lay_out
-from manual_pages import FRONT, MANUAL, NO_LABEL_SHEET, PAGES, README, Page
+from manual_pages import BY_EXPORT, FRONT, MANUAL, PAGES, README, ROOT, Page, anchor_of
 from manual_reader import Reader
 from overread.cli import cli
 from overread.services.audit.attacks.files import read_attacks
@@ -32,12 +33,12 @@ pytestmark = pytest.mark.slow
 EXCUSES = {
     "make demo": "It installs and downloads. test_whole_path.py runs the demo.",
     "make test": "It is these tests.",
+    "overread-*": "It installs. test_whole_path.py runs the same lines, from install.md.",
     "make gpu-check": "It needs a GPU.",
     "Qwen3.5-9B": "It needs a GPU. test_general.py audits a tiny one.",
     "medgemma": "It needs a GPU: these examples audit with TensorRT engines, or with vLLM.",
     "ray start": "It needs a cluster. tests/models/workers/test_cluster.py makes one.",
     "overread bench": "It is a long benchmark. test_bench.py runs a short one.",
-    "benchmarks/scale.py": "It is a long benchmark.",
     "tools/real_size.py": "It makes 4 billion weights for a half-hour benchmark.",
     "--name real-size": "It is that half-hour benchmark.",
 }
@@ -45,9 +46,6 @@ EXCUSES = {
 
 TYPED = [page for page in PAGES if page.commands and page.path.name != "install.md"]
 """test_whole_path.py and test_setup.py run the commands of install.md."""
-
-STARTING = (README, FRONT, NO_LABEL_SHEET)
-"""These start from a new site. test_no_label_sheet.py follows the last."""
 
 PAPERS = Page(FRONT.path.with_name("papers.md"))
 """Its commands train and audit real weights for over an hour, so they are only parsed."""
@@ -76,13 +74,19 @@ def first_audit(tiny_weights, tmp_path_factory):
     encoder = tiny_encoders.image_model(tmp_path_factory.mktemp("encoder"), "vit")
     export_encoder(encoder, folders.models / "_encoders" / model_store.GENERAL_ENCODER, "image")
     with Reader(folders, scratch) as reader:
-        reader.follow(FRONT, excused)
+        reader.follow(FRONT, excused, BY_EXPORT)
     return reader
 
 
 def test_the_front_page_leads_to_a_verified_report(first_audit):
     assert "chest: 4 images" in first_audit.seen
     assert "The report is exactly what was signed." in first_audit.seen
+
+
+def test_the_front_page_installs_as_the_page_on_installing_does():
+    installing = [uncommented(command) for command in FRONT.commands if excused(command)]
+    in_full = map(uncommented, Page(FRONT.path.with_name("install.md")).commands)
+    assert installing == [command for command in in_full if command in installing]
 
 
 def test_the_readme(first_audit, tiny_weights, tmp_path):
@@ -96,15 +100,16 @@ def test_the_readme(first_audit, tiny_weights, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in TYPED if page not in (*STARTING, PAPERS)], ids=str
+    "page", [page for page in TYPED if page not in (README, FRONT, PAPERS)], ids=str
 )
 def test_each_page_carries_on_from_the_front_page(page, first_audit, tiny_weights, tmp_path):
     folders = installed(tmp_path, tiny_weights)
     shutil.copytree(first_audit.folders.home, folders.home)
-    shutil.copy(first_audit.folder / "plan.toml", tmp_path)
+    for name in ("plan.toml", "profile.toml"):
+        shutil.copy(first_audit.folder / name, tmp_path)
     with Reader(folders, tmp_path, first_audit.seen) as reader:
         reader.follow(page, excused)
-    if page.path.name == "signatures.md":  # these tools exit 0 whatever they find
+    if page.path.name == "reports.md":  # these tools exit 0 whatever they find
         assert f"{reader.find(PRINTED['CMO_FINGERPRINT'])}  -" in reader.seen
         assert reader.seen.count("Signature is Valid") == 2
 
@@ -246,5 +251,43 @@ def test_every_link_leads_somewhere(page):
     assert broken == []
 
 
-def test_the_front_page_lists_every_page():
-    assert {page.path.name for page in MANUAL if page != FRONT} <= set(FRONT.links)
+def dead_references(text):
+    """The pages and sections that a source file names, and that the manual lacks."""
+    named = r'(?:"([^"\n]+)" in )?\b(?:docs|manual)(?:/|" / ")([\w-]+\.md)(?:#([\w-]+))?'
+    for found in re.finditer(named, text):
+        heading, name, anchor = found.groups()
+        page = Page(FRONT.path.with_name(name))
+        wanted = {each for each in (anchor, heading and anchor_of(heading)) if each}
+        if not (page.path.exists() and wanted <= page.anchors):
+            yield found[0]
+
+
+def test_every_page_that_the_source_names_is_there():
+    folders = ("appliance", "benchmarks", "examples", "models", "packaging", "tests", "tools", "tui")
+    files = [ROOT / "Makefile", *(file for name in folders for file in (ROOT / name).rglob("*"))]
+    dead = {
+        (str(file.relative_to(ROOT)), reference)
+        for file in files
+        if file.is_file() and not {"__pycache__", "test_manual.py"} & set(file.parts)
+        for reference in dead_references(file.read_text("utf-8", "replace"))
+    }
+    assert dead == set()
+
+
+def test_a_dead_reference_would_be_noticed():
+    sound = ["docs/data.md#patients", '"Several machines" in docs/scaling.md', "manual/install.md"]
+    dead = ["docs/gone.md", "docs/data.md#gone", '"Gone" in docs/scaling.md']
+    assert list(dead_references("\n".join(sound + dead))) == dead
+
+
+def test_the_front_page_and_the_readme_list_every_page():
+    names = {page.path.name for page in MANUAL if page != FRONT}
+    assert names <= set(FRONT.links)
+    assert {f"docs/{name}" for name in names} <= set(README.links)
+
+
+def test_the_manual_stays_short():
+    lines = {page.path.name: len(page.text.splitlines()) for page in MANUAL}
+    assert lines["README.md"] <= 130
+    assert sum(lines.values()) <= 4500
+    assert [name for name, count in lines.items() if count > 300] == ["probes.md"]

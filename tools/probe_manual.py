@@ -30,7 +30,7 @@ An example limit on a label is used where the cohort has that label. For questio
 options, or open ones, it is put on the pooled figure.
 
 Each statement ends with what the probe alters of the images and the indication that a
-[profile](profiles.md) shows. With no profile, a study is its main image alone.
+[profile](models.md#profiles) shows. With no profile, a study is its main image alone.
 
 The prompts are model-written, and no clinician has reviewed them. Each is in its probe's file,
 under `appliance/overread/battery/probes/`. `overread probes` prints the statements below, and

@@ -2,7 +2,7 @@
 
     python tools/simulate_counts.py [COHORTS]
 
-It prints the table in docs/statistics.md. The count is that of one kind of error per 100 drafts.
+docs/statistics.md sums up its table. The count is that of one kind of error per 100 drafts.
 """
 
 import sys

@@ -2,7 +2,7 @@
 
     python tools/simulate_thresholds.py [COHORTS]
 
-It prints the tables in docs/thresholds.md. A case's score is normal on the logit scale, and a
+docs/statistics.md sums up its tables. A case's score is normal on the logit scale, and a
 patient's studies share a label and most of their noise.
 """
 

@@ -2,7 +2,7 @@
 
     python tools/simulate_wordings.py [COHORTS]
 
-It prints the tables on wordings in docs/statistics.md. Each cohort has fresh patients and fresh
+docs/statistics.md sums up the tables that it prints. Each cohort has fresh patients and fresh
 wordings, so the truth is the rate over all wordings of the same six techniques. The interval that
 audits use is set beside the one that allows for patients alone.
 """
