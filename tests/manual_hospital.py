@@ -72,7 +72,9 @@ def grades_the_page(reader):
 
     tests/appliance/services/test_review_page.py does this in a browser.
     """
-    vault = store.unlock(reader.folders.home, store.key_ring(reader.folders.home).user(None), PASSPHRASE)
+    vault = store.unlock(
+        reader.folders.home, store.key_ring(reader.folders.home).user(None), PASSPHRASE
+    )
     page = exported_page(reader, vault, "review.html")
     judged = vault.reviews.judged(page.exchanges[1])
     other = min(set(answers_to(judged.want)) - {as_answer(judged.want, judged.verdict)})

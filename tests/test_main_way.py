@@ -27,13 +27,13 @@ CHANGES = {
     "overread pull ": "overread pull --rate 60000 ",
     "--cohort chest --plan": "--probes factuality,fairness,swap --cohort chest --plan",
 }
-"""The model is on a server, as step 5 allows. The pull is hurried, and only what decides is asked."""
+"""The model is on a server, as step 5 allows. The pull is hurried, and few probes run."""
 
 
 def lay_out(folder):
-    """Of a year's 200 reports, 36 are read as pneumothorax, 6 wrongly. The model finds 29 of the 30.
+    """Of 200 reports, 36 are read as pneumothorax, 6 wrongly. The model finds 29 of the 30.
 
-    In June it finds 2 of 20, and 20 more have none.
+    In June it finds 2 of the 20 among 40.
     """
     year = [(n, n < 36, n < 30, n < 29) for n in range(200)]
     june = [(n, n < 220, n < 220, n < 202) for n in range(200, 240)]

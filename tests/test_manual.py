@@ -263,7 +263,16 @@ def dead_references(text):
 
 
 def test_every_page_that_the_source_names_is_there():
-    folders = ("appliance", "benchmarks", "examples", "models", "packaging", "tests", "tools", "tui")
+    folders = (
+        "appliance",
+        "benchmarks",
+        "examples",
+        "models",
+        "packaging",
+        "tests",
+        "tools",
+        "tui",
+    )
     files = [ROOT / "Makefile", *(file for name in folders for file in (ROOT / name).rglob("*"))]
     dead = {
         (str(file.relative_to(ROOT)), reference)
