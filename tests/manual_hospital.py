@@ -55,6 +55,17 @@ def lay_out(folder, weights):
     (folder / "vendor.py").write_text("def generate_greedily(*asked):\n    return 'no'\n")
     (folder / "weights").symlink_to(weights)
     (folder / "examples").symlink_to(ROOT / "examples")
+    for month in ("2025-03", "2025-04"):
+        _lay_out_a_month(folder / "drop", month)
+
+
+def _lay_out_a_month(folder, month):
+    rows = ["AccessionNumber,pneumothorax,effusion"]
+    for number in range(4):
+        name, day = f"M{month[-1]}{number}", f"{month.replace('-', '')}15"
+        film(folder / month / name, AccessionNumber=name, StudyDate=day)
+        rows.append(f"{name},{number & 1},{number >> 1}")
+    (folder / f"{month}.csv").write_text("\n".join(rows))
 
 
 def cheapens_the_passphrase(reader):

@@ -26,6 +26,7 @@ from overread.services.models import model_store
 from overread.services.models.resolver import allowed_servers
 from overread.services.models.vocabulary_file import site_vocabulary
 from overread.services.models.weights_file import error_weights
+from overread.services.monitoring.schedule import read_schedule
 from overread_models.export.encoders import export_encoder
 
 pytestmark = pytest.mark.slow
@@ -228,6 +229,9 @@ def test_the_real_readers_take_its_examples(page, folders):
         elif block.language == "toml" and "[sycophancy]" in block.text:
             (own := folders.home / "attacks.toml").write_text(block.text)
             assert len(read_attacks(own).wordings) == 3
+        elif block.language == "toml" and "baseline = " in block.text:
+            (schedule := folders.home / "schedule.toml").write_text(block.text)
+            assert read_schedule(schedule).audit
         elif block.language == "toml":
             (plan := folders.home / "plan.toml").write_text(block.text)
             assert read_plan(plan).criteria or read_plan(plan).select or read_plan(plan).uses
