@@ -61,7 +61,7 @@ def _of_new_scanners(new: list[Group], *, is_named: bool) -> str:
 def _compare(
     found: Comparison, baseline: Mapping[str, _Groups], period: Mapping[str, _Groups]
 ) -> None:
-    lacking: dict[str, list[str]] = {"either": [], "the baseline": [], "this period": []}
+    lacking: dict[str, list[str]] = {"each run": [], "the baseline": [], "this period": []}
     for attribute in dict.fromkeys([*baseline, *period]):
         before, after = baseline.get(attribute, {}), period.get(attribute, {})
         had, has = _known(before) >= SMALLEST_GROUP, _known(after) >= SMALLEST_GROUP
@@ -70,11 +70,12 @@ def _compare(
         if (had and has) or (is_read and (had or has)):
             found.tested[spaced(attribute)] = list(_contrasts(attribute, before, after))
         else:
-            side = "this period" if had else "the baseline" if has else "either"
+            side = "this period" if had else "the baseline" if has else "each run"
             lacking[side].append(spaced(attribute))
     for side, attributes in lacking.items():
-        where = "on both sides" if side == "either" else f"in {side}"
-        found.lacks(attributes, f"fewer than {SMALLEST_GROUP} patients have that recorded {where}")
+        found.lacks(
+            attributes, f"fewer than {SMALLEST_GROUP} patients have that recorded in {side}"
+        )
 
 
 def _contrasts(attribute: str, before: _Groups, after: _Groups) -> Iterator[Contrast]:

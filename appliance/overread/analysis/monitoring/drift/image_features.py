@@ -30,7 +30,7 @@ class Feature(NamedTuple):
 
 
 FEATURES: Mapping[str, Feature] = {
-    "brightness": Feature(4, "darker", "brighter"),
+    "brightness": Feature(4, "darker overall", "brighter overall"),
     "contrast": Feature(3, "lower in contrast", "higher in contrast"),
     "centre against edges": Feature(
         6, "brighter at the edges (as when inverted or cropped)", "darker at the edges"
