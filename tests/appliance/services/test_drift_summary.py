@@ -13,6 +13,7 @@ from overread.core.profile import Profile
 from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.services.monitoring.drift import drift_summary
 from overread.services.monitoring.unlabelled import with_unlabelled_answers
+from overread.vault.erasure_scope import Scope
 from support import Scripted, as_local, run_plan, served, start_run
 
 
@@ -51,7 +52,7 @@ def test_a_new_scanner_and_more_positives_show_and_outlast_erasure(folders, vaul
     assert "effusion went from 0% in the baseline to 100%" in answers
     assert [states(drift)[kind] for kind in ("case_mix", "images", "model")] == ["none_found"] * 3
 
-    vault.erasures.erase([], "june")
+    vault.erasures.erase(Scope(cohort="june"))
     late = compare_drift(baseline, drift_summary(vault, second))
     assert list(states(late).values()) == [*["not_compared"] * 4, "none_found"]
     assert "r-0002 were erased" in late.checks[0].notes[0]
