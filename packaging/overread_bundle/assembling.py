@@ -11,12 +11,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
-from sqlite_utils import Database
-
 from overread.core.clock import now
 from overread.core.errors import OverreadError
 from overread.core.files import atomic_file, require_room
-from overread.vault.schema import migrations
+from overread.vault import schema
 from overread_bundle import PACKAGING, PROJECT, licences, sbom
 from overread_bundle.collecting import BundleSpec
 from overread_bundle.weights import BundledModel
@@ -85,10 +83,7 @@ def _description(
             {"name": model.name, "form": model.form, "revision": model.source.revision}
             for model in models
         ],
-        "formats": {
-            "vault": len(migrations.pending(Database(memory=True))),
-            "converted_model": artifact.FORMAT,
-        },
+        "formats": {"vault": len(schema.versions()), "converted_model": artifact.FORMAT},
     }
 
 

@@ -30,8 +30,8 @@ def after_rollback(installation: Installation, earlier: str, later: str) -> Iter
     if _is_newer("vault", installation, earlier, later):
         yield (
             f"It may refuse a vault that {later} has opened: a vault cannot go back to an earlier "
-            "format. Then move the site folder aside, and run `overread vault restore` on a backup "
-            "from before the upgrade. What was done since stays in the folder that you moved."
+            "format. Then move vault.db* and keys.json out of the site folder, and run `overread "
+            "vault restore` on a backup from before the upgrade. That lacks what was done since."
         )
     if _is_newer("converted_model", installation, earlier, later):
         yield f"It may refuse a model that {later} has converted. Then convert that again."

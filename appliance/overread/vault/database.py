@@ -15,7 +15,7 @@ from overread.core.files import Lock
 from overread.vault import reserve
 from overread.vault.errors import Damaged, as_vault_errors, disk_full
 from overread.vault.keys import made_by_newer
-from overread.vault.schema import migrations
+from overread.vault.schema import migrations, versions
 
 PAGE = 4096
 """The bytes in a page of the file."""
@@ -47,8 +47,7 @@ class Encrypted:
             db = self._db()
             if not self.pragma("page_count"):
                 db.execute(f"PRAGMA {_SHRINKABLE}")
-            known = {migration.name for migration in migrations.pending(Database(memory=True))}
-            if {migration.name for migration in migrations.applied(db)} - known:
+            if {migration.name for migration in migrations.applied(db)} - versions():
                 raise made_by_newer()
             db.enable_wal()
             if migrations.pending(db):
