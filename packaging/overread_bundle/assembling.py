@@ -13,7 +13,8 @@ from typing import TypeAlias
 
 from overread.core.clock import now
 from overread.core.errors import OverreadError
-from overread.core.files import atomic_file, require_room
+from overread.core.disk import require_room
+from overread.core.files import atomic_file
 from overread.vault import schema
 from overread_bundle import PACKAGING, PROJECT, licences, sbom
 from overread_bundle.collecting import BundleSpec
