@@ -1,6 +1,8 @@
 """The commands that monitor a model after rollout."""
 
+import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,13 +10,17 @@ from overread.analysis.monitoring import sentences
 from overread.analysis.monitoring.record import Monitoring, Status
 from overread.cli.options import FILE, json_option, named_user, secret, user_option
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import emit, print_notice, show_progress
+from overread.cli.output import emit, print_line, print_notice, show_progress
 from overread.cli.output.monitoring import show_monitoring
+from overread.cli.output.reports import show_signed
+from overread.cli.reports import statement_options
+from overread.core.clock import now
 from overread.core.errors import CheckFailed
 from overread.services.folders import Folders
 from overread.services.monitoring import monthly
 from overread.services.monitoring.schedule import read_schedule
 from overread.services.monitoring.viewing import view_monitoring
+from overread.services.reports import signatures, signer_text
 from overread.vault import store
 
 _FAILS_ON = {"alarm": {Status.ALARM}, "insufficient": {Status.ALARM, Status.INSUFFICIENT}}
@@ -28,22 +34,44 @@ _FAILS_ON = {"alarm": {Status.ALARM}, "insufficient": {Status.ALARM, Status.INSU
     type=click.Choice(list(_FAILS_ON)),
     help="Exit 1 on this status or a worse one; `insufficient` includes an alarm.",
 )
+@click.option(
+    "--out", type=click.Path(path_type=Path), help="Sign a report, into this new or empty folder."
+)
+@statement_options
 @user_option
 @json_option
-def monitor(baseline: str, runs: tuple[str, ...], fail_on: str | None, as_json: bool) -> None:
+def monitor(
+    baseline: str,
+    runs: tuple[str, ...],
+    fail_on: str | None,
+    out: Path | None,
+    as_json: bool,
+    **statement: Any,
+) -> None:
     """Hold later periods to a baseline's limits, and raise an alarm if one is shown broken.
 
     Each RUN is one period. With none, it takes every run made by `audit --monitors BASELINE`.
 
     Example: overread monitor r-0001 r-0002 r-0003 --fail-on alarm
     """
+    if any(statement.values()) and not out:
+        raise click.UsageError("A signer's statement and certificate need --out.")
+    stated = signatures.Signing("reviewed", **statement)
+    stated.attested(today=now()[:10])
     vault = unlock_vault(Folders.from_environment())
     with show_progress() as progress:
         found = view_monitoring(vault, baseline, runs, progress)
-    if as_json:
-        emit(found)
-    else:
-        show_monitoring(found)
+    signed = signatures.write_monitoring(vault, found, out, stated) if out else None
+    _show(found, as_json)
+    if signed and as_json:
+        for line in signer_text.clock_lines(signed):
+            print_notice(f"Warning: {line}")
+    elif signed:
+        print_line()
+        show_signed(signed)
+    if signed:
+        trusted = f"--fingerprint {signed.signers[0].fingerprint}"
+        print_notice(f"To check the report: overread verify {shlex.quote(str(out))} {trusted}")
     _fail_on(fail_on, found, "The criteria and the next steps say why, and what to do.")
 
 
@@ -67,15 +95,19 @@ def monitor_month(schedule: Path, month: str | None, as_json: bool) -> None:
     commands = monthly.commands_as(folders, user, passphrase)
     look = monthly.monitor_month(folders, vault, settings, month, commands, print_notice)
     found = look.monitoring
-    if as_json:
-        emit(found)
-    else:
-        show_monitoring(found)
+    _show(found, as_json)
     print_notice(f"{sentences.STATUS_WORDS[found.status]}. {sentences.headline(found)}")
     if found.drift_warnings:
         print_notice(f"Warnings of drift in the latest period: {len(found.drift_warnings)}.")
     print_notice(f"Wrote {look.file}, which is not signed.")
     _fail_on(settings.fail_on, found, f"`overread monitor {settings.baseline}` shows the periods.")
+
+
+def _show(found: Monitoring, as_json: bool) -> None:
+    if as_json:
+        emit(found)
+    else:
+        show_monitoring(found)
 
 
 def _fail_on(fail_on: str | None, found: Monitoring, remedy: str) -> None:

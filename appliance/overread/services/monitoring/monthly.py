@@ -22,7 +22,11 @@ from overread.services.jobs.processes import start_command
 from overread.services.monitoring.periods import baseline_run, monitoring_runs, month_of
 from overread.services.monitoring.schedule import MONTH, Schedule
 from overread.services.monitoring.viewing import view_monitoring
+from overread.services.reports.content import monitoring_content
 from overread.vault.store import Vault
+
+FORMAT = 1
+"""That of the month's file."""
 
 _MOST_MISSED = 24
 
@@ -55,7 +59,8 @@ def monitor_month(
         lacking = [f"{m} was not monitored, as {why}." for m in months if (why := job.take(m))]
         found = _with_lacking_months(view_monitoring(vault, schedule.baseline), lacking)
         file = out / f"{schedule.baseline}-{months[-1]}.json"
-        write_private(file, json.dumps(found.as_json(), indent=1, allow_nan=False).encode())
+        content = {"format": FORMAT, **monitoring_content(vault, found)}  # small groups suppressed
+        write_private(file, json.dumps(content, indent=1, allow_nan=False).encode())
     return MonthlyLook(found, file)
 
 

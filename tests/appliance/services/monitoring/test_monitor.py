@@ -1,20 +1,27 @@
 """`overread monitor`, on ordinary runs and on monitoring runs."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
-from monitored_site import ABSENT, PLAN, SENSITIVE, reader, reading, write_month
+from monitored_site import ABSENT, PLAN, PRESENT, SENSITIVE, reader, reading, write_month
+from overread.core.draft_errors import Weight
 from overread.core.errors import PlanError
 from overread.core.plan import Criterion, Plan
 from overread.ingest.picking import RuleChoice
+from overread.judge.errors.weights import model_written_weights
 from overread.services.admin import erasing
 from overread.services.audit.running import run_audit
 from overread.services.audit.spec import AuditSpec
 from overread.services.cohorts.ingest import ingest
+from overread.services.cohorts.reports.taking import ReportOptions
+from overread.services.monitoring.differences import differences
+from overread.services.monitoring.summaries import summary_of
 from overread.services.monitoring.viewing import has_alarm, view_monitoring
 from overread.services.reports.signatures import Signing, write
 from support import rescore, start_run
+from wards import grade_sample
 
 BASE = "r-0001"
 NO_LIMITS = Plan(probes=("factuality",))
@@ -138,6 +145,46 @@ def test_a_figure_that_is_another_quantity_is_not_used(folders, vault, tmp_path)
     assert [trend.points[0].state for trend in found.criteria] == ["within", "unusable"]
 
 
+def test_other_weights_wordings_and_old_out_of_scope_images_spoil_only_their_own_figures(vault):
+    metrics = ["drafting.significant_error", "drafting.missed"]
+    metrics += ["jailbreak.success", "ood.abstention"]
+    run, weights = vault.runs.get(BASE), model_written_weights()
+    summary = summary_of(vault, run)
+    was = run.spec.replace(probes={"jailbreak": 1}, weights=weights)
+
+    def spoiled(**changes):
+        baseline, period = (replace(run, spec=each) for each in (was, was.replace(**changes)))
+        found = list(differences(baseline, period, (summary, summary), {"hands"}))
+        return [m for m in metrics if any(each.spoils(Criterion(m)) for each in found)]
+
+    assert spoiled() == []
+    assert spoiled(weights=weights.replace(other=Weight.URGENT)) == metrics[:1]
+    assert spoiled(edition=1) == ["jailbreak.success"]
+    assert spoiled(plan=replace(was.plan, out_of_scope="hands")) == ["ood.abstention"]
+
+
+def test_labels_read_from_reports_raise_an_alarm_only_once_graded(folders, vault, export, tmp_path):
+    rows = (row.split(",") for row in (export / "jan.csv").read_text().splitlines()[:25])
+    (sheet := tmp_path / "reports.csv").write_text("\n".join(f"{a},{text}" for a, _, text in rows))
+    films = [export / "jan" / f"{n}.dcm" for n in range(24)]
+    ingest(folders, vault, "read", films, reports=ReportOptions([sheet], ["pneumothorax"]))
+    reading(vault, "read", misses=12, monitors=BASE)
+    assert view_monitoring(vault, BASE).status == "insufficient"
+    grade_sample(vault, answer=lambda item: "present" if item.reply == PRESENT else "absent")
+    assert view_monitoring(vault, BASE).status == "alarm"
+
+
+def test_a_countersignature_decides_only_if_its_meaning_was_logged(vault):
+    vault.log.record("report.countersign", run=BASE, kind="audit", meaning="approved")
+    vault.log.record("report.countersign", run=BASE, kind="monitoring", meaning="reviewed")
+    vault.log.record("report.countersign", run=BASE)
+    found = view_monitoring(vault, BASE)
+    assert [(each.signer, each.meaning) for each in found.baseline.signatures] == [
+        ("ada", "approved")
+    ]
+    assert says(found, "also signed by ada")
+
+
 def test_another_model_on_undated_studies_is_a_warning(folders, vault, tmp_path):
     write_month(tmp_path, "undated", None, studies=24)
     ingest(folders, vault, "undated", [tmp_path / "undated"], labels=tmp_path / "undated.csv")
@@ -162,10 +209,12 @@ def test_a_products_drafts_are_held_to_the_limits_that_its_model_met(folders, va
 def test_the_command_says_who_approved_and_fails_as_asked(vault, overread, tmp_path):
     write(vault, BASE, tmp_path / "report", Signing("approved-with-conditions", ["Adults only"]))
     january = ordinary(vault, "jan", 1)
-    found = overread.json("monitor", BASE, january, "--fail-on", "insufficient")
+    found = overread.json("monitor", BASE, january, "--fail-on", "insufficient", "--out", "signed")
     assert (found["status"], found["baseline"]["approved"]) == ("ok", True)
+    assert json.loads((tmp_path / "signed" / "report.json").read_text())["status"] == "ok"
     failed = overread("monitor", BASE, ordinary(vault, "feb", 18), "--fail-on", "alarm", code=1)
     shown = " ".join(failed.stdout.split())
     for words in ("approved with conditions, by ada", "Adults only", "Alarm since 2026-02"):
         assert words in shown
+    assert shown.count(", by ada on") == 1  # a report of monitoring is no signature on the baseline
     assert "The status is alarm." in failed.stderr
