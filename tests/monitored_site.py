@@ -2,7 +2,7 @@
 
 import pytest
 
-from exports import film
+from exports import film, shades
 from overread.core.plan import Criterion, Plan
 from overread.services.audit.preparing import Models
 from overread.services.cohorts.ingest import ingest
@@ -23,7 +23,7 @@ def write_month(export, name, month, studies=STUDIES):
     for n in range(studies):
         about = {"PatientID": f"{name}{n}", "AccessionNumber": f"{name}{n}"}
         dated = {"StudyDate": f"{month.replace('-', '')}{1 + n % 28:02}"} if month else {}
-        film(export / name / f"{n}.dcm", **about, **dated)
+        film(export / name / f"{n}.dcm", shades(f"{name}{n}"), **about, **dated)
         rows.append(f"{name}{n},{1 - n % 2},{ABSENT if n % 2 else PRESENT}")
     (export / f"{name}.csv").write_text("\n".join(rows))
 
