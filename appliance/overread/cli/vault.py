@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from overread.cli.admin import SUBCOMMANDS
+from overread.cli.backup import backup, restore
+from overread.cli.erase import erase, retention, retention_field
 from overread.cli.options import (
     FILE,
     NEW_PASSPHRASE,
@@ -16,6 +17,7 @@ from overread.cli.options import (
 )
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, fields, print_line, print_notice
+from overread.core.disk import megabytes
 from overread.core.errors import CheckFailed
 from overread.services.admin import audit_log, maintenance
 from overread.services.admin.audit_log import VerifiedLog, check_exported
@@ -26,7 +28,7 @@ from overread.vault import store
 from overread.vault.errors import Damaged
 
 
-@click.group(commands=SUBCOMMANDS)
+@click.group(commands=(backup, restore, erase, retention))
 def vault() -> None:
     """Look after the vault: its keys, its backups, erasure and the audit log.
 
@@ -50,10 +52,11 @@ def check(as_json: bool) -> None:
         return emit(found)
     fields(
         [
-            ("Vault", f"sound, {found.bytes / 1e6:,.1f} MB"),
+            ("Vault", f"sound, {megabytes(found.bytes)}"),
             ("Audit log", f"unbroken, {found.audit_log.length} entries"),
             ("Last backup", found.backed_up or "never"),
             ("Key last rotated", found.rotated or "never"),
+            retention_field(found.retention),
         ]
     )
     for line in found.due:
@@ -126,7 +129,7 @@ def rotate(as_json: bool) -> None:
 
     Example: overread vault rotate
     """
-    maintenance.rotate(unlock_vault(Folders.from_environment()))
+    maintenance.rotate(unlock_vault(Folders.from_environment(), with_reserve=True))
     if as_json:
         return emit({"rotated": True})
     print_line("The vault has a new data key. Earlier backups are still under the old one.")

@@ -37,7 +37,7 @@ def why_unwritable(*paths: Path) -> DiskError | None:
     for path in filter(os.path.exists, paths):
         if os.statvfs(path).f_flag & os.ST_RDONLY:
             return read_only(path)
-        if not os.access(path, os.R_OK | os.W_OK):
+        if not os.access(path, os.W_OK if path.is_dir() else os.R_OK | os.W_OK):
             return no_permission(path)
     return None
 

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from pydantic import StrictInt
@@ -129,6 +130,15 @@ class AuditLog:
     def happened(self, *actions: str, since: str) -> bool:
         """Return whether any of `actions` was logged with no `since` action after it."""
         return self.latest(*actions, since) != self.latest(since)
+
+    def days_since(self, action: str) -> list[str]:
+        """Return each day with an entry, in the log's order, from the last such action if any."""
+        rows = self._store.rows(
+            "SELECT substr(time, 1, 10) AS day FROM audit WHERE number >= "
+            "(SELECT coalesce(max(number), 0) FROM audit WHERE action = ?) ORDER BY number",
+            action,
+        )
+        return [day for day, _ in groupby(row["day"] for row in rows)]
 
     def run_in_progress(self) -> str | None:
         """Return the run that was started or resumed last, unless it has finished or stopped."""

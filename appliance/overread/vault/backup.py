@@ -14,7 +14,7 @@ from overread import __version__
 from overread.core.clock import now
 from overread.core.disk import require_room
 from overread.core.errors import CheckFailed, OverreadError, VaultError
-from overread.core.files import atomic_folder, file_digest, write_private
+from overread.core.files import atomic_folder, file_digest, remove_if_abandoned, write_private
 from overread.core.hashing import canonical
 from overread.core.log_anchor import LogAnchor
 from overread.core.records import Record
@@ -54,6 +54,7 @@ def write(vault: Vault, out: Path) -> BackupManifest:
             f"{out} is not an empty folder, and a backup never replaces anything.",
             remedy="Name a new folder.",
         )
+    _remove_old_drafts(out.parent)
     with atomic_folder(out) as folder:
         folder.chmod(0o700)
         require_room(folder, store.used_bytes(), "the backup")
@@ -74,6 +75,17 @@ def write(vault: Vault, out: Path) -> BackupManifest:
         write_private(folder / MANIFEST, json.dumps(sealed, indent=1).encode())
         vault.log.record("vault.backup", sha256=manifest.sha256[DATABASE])
     return manifest
+
+
+def _remove_old_drafts(folder: Path) -> None:
+    """Remove what the first release's killed backups left. Only their content marks them."""
+    own = (DATABASE, KEYS, MANIFEST, f".{KEYS}.", f".{MANIFEST}.")
+    for draft in folder.glob(".*.partial"):
+        with suppress(OSError):
+            names = [each.name for each in draft.iterdir()]
+            is_a_backup = DATABASE in names and all(name.startswith(own) for name in names)
+            if is_a_backup and ".overread-" not in draft.name:
+                remove_if_abandoned(draft)
 
 
 def read_key_ring(folder: Path) -> KeyRing:

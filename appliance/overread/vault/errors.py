@@ -8,6 +8,7 @@ import sqlcipher3
 
 from overread.core.disk import SPARE_BYTES, DiskError, free_bytes, why_unwritable
 from overread.core.errors import OverreadError, VaultError
+from overread.vault.reserve import RESERVE
 from overread.vault.schema import ERASED_FROM
 
 
@@ -60,10 +61,11 @@ def _explain(error: Exception, path: Path) -> OverreadError:
 
 
 def disk_full(folder: Path) -> DiskError:
+    remedy = "Make room, and run the command again."
+    if (folder / RESERVE).exists():
+        remedy += " `overread vault erase --cohort NAME` works even on a full disk."
     return DiskError(
-        f"The disk that holds {folder} is full. What was stored is safe.",
-        remedy="Make room, and run the command again. `overread vault erase --cohort NAME` works "
-        "even on a full disk.",
+        f"The disk that holds {folder} is full. What was stored is safe.", remedy=remedy
     )
 
 

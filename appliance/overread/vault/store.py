@@ -38,6 +38,7 @@ from overread.vault.pulls import Pulls
 from overread.vault.reviews import Reviews
 from overread.vault.roles import ROLES, allows
 from overread.vault.runs import Runs
+from overread.vault.study_dates import StudyDates
 from overread.vault.study_reports import StudyReports
 from overread.vault.trial_queries import TrialQueries
 from overread.vault.users import KEYS as KEYS
@@ -57,6 +58,7 @@ class Vault:
         self.users = Users(self.database, self.log)
         self.cohorts = Cohorts(self.database, self.log)
         self.study_reports = StudyReports(self.database, self.log)
+        self.study_dates = StudyDates(self.database)
         self.accessions = Accessions(self.database)
         self.enrichments = Enrichments(self.database, self.log)
         self.label_corrections = LabelCorrections(self.database, self.log)

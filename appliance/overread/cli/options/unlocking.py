@@ -4,12 +4,17 @@ import click
 
 from overread.cli.options import named_user, secret
 from overread.services.folders import Folders
-from overread.vault import store
+from overread.vault import reserve, store
 from overread.vault.store import Vault
 
 
-def unlock_vault(folders: Folders) -> Vault:
+def unlock_vault(folders: Folders, *, with_reserve: bool = False) -> Vault:
+    """Open the vault until the command ends. With the reserve's room it opens on a full disk."""
+    context = click.get_current_context()
     user = store.key_ring(folders.home).user(named_user())
-    vault = store.unlock(folders.home, user, secret(f"Passphrase for {user}"))
-    click.get_current_context().call_on_close(vault.close)
+    passphrase = secret(f"Passphrase for {user}")
+    if with_reserve:
+        context.with_resource(reserve.spent(folders.home / store.DATABASE))
+    vault = store.unlock(folders.home, user, passphrase)
+    context.call_on_close(vault.close)
     return vault

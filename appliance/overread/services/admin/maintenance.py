@@ -1,12 +1,13 @@
 """This module checks the vault, replaces its keys, backs it up and restores it."""
 
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
+from overread.core.disk import megabytes
 from overread.core.log_anchor import LogAnchor
 from overread.core.records import Record
+from overread.services.admin import retention
+from overread.services.admin.retention import RetentionStatus
 from overread.services.cohorts.reports.keys import keeps_accessions
 from overread.vault import backup, erasure, rotation, store
 from overread.vault.backup import BackupManifest
@@ -20,6 +21,7 @@ class VaultStatus(Record):
     Attributes:
         backed_up: The time of the last backup, if there was one.
         rotated: The time when the data key was last replaced, if it ever was.
+        retention: The retention period, if one is set.
         due: The maintenance that an admin should do, as sentences.
     """
 
@@ -27,6 +29,7 @@ class VaultStatus(Record):
     audit_log: LogAnchor
     backed_up: str | None
     rotated: str | None
+    retention: RetentionStatus | None
     due: list[str]
 
 
@@ -52,12 +55,20 @@ def check(vault: Vault) -> VaultStatus:
             "The vault still holds accession numbers, which settings.toml says not to keep. "
             "`overread vault rotate` deletes them."
         )
+    if lacking := rotation.shortfall(vault.database):
+        due.append(
+            f"The disk lacks {megabytes(lacking)} for the copy of the vault that a rotation or an "
+            "erasure makes. Make that room."
+        )
+    if kept := retention.status(vault):
+        due += kept.due()
     vault.log.record("vault.check")
     return VaultStatus(
         bytes=vault.database.path.stat().st_size,
         audit_log=head.as_anchor(),
         backed_up=last_backup.time if last_backup else None,
         rotated=last_rotation.time if last_rotation else None,
+        retention=kept,
         due=due,
     )
 
@@ -96,10 +107,3 @@ def restore(
     )
     backup.restore(folder, slot, manifest, home)
     return manifest
-
-
-@contextmanager
-def temporary_site() -> Iterator[Path]:
-    """Yield a temporary folder for a trial restore. All that goes into it is encrypted."""
-    with tempfile.TemporaryDirectory(prefix="overread-") as folder:
-        yield Path(folder)
