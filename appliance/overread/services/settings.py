@@ -1,11 +1,11 @@
 """This module reads a site's `settings.toml`."""
 
-import tomllib
 from pathlib import Path
 from typing import Literal
 
 from pydantic import ConfigDict, StrictBool
 
+from overread.core.documents import parse_toml
 from overread.core.errors import OverreadError
 from overread.core.records import Record
 
@@ -29,7 +29,7 @@ class SiteSettings(Record):
 def site_settings(home: Path) -> SiteSettings:
     path = home / "settings.toml"
     try:
-        stated = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
+        stated = parse_toml(path.read_text("utf-8-sig"), str(path)) if path.exists() else {}
         return SiteSettings.model_validate(stated)
     except ValueError:
         raise OverreadError(

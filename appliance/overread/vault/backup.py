@@ -13,6 +13,7 @@ from pydantic import StrictInt
 from overread import __version__
 from overread.core.clock import now
 from overread.core.disk import require_room
+from overread.core.documents import parse_json
 from overread.core.errors import CheckFailed, OverreadError, VaultError
 from overread.core.files import atomic_folder, file_digest, remove_if_abandoned, write_private
 from overread.core.hashing import canonical
@@ -132,8 +133,8 @@ def _read_manifest(folder: Path) -> tuple[BackupManifest, str]:
             f"{folder} is not a backup: it has no {MANIFEST}.",
             remedy="Name the folder that `overread vault backup` wrote.",
         )
-    with suppress(ValueError, RecursionError), path.open("rb") as stream:
-        match json.loads(stream.read(_MOST_MANIFEST_BYTES)):
+    with suppress(ValueError), path.open("rb") as stream:
+        match parse_json(stream.read(_MOST_MANIFEST_BYTES), str(path)):
             case {"format": int(stated)} if stated > FORMAT:
                 raise VaultError(
                     "This backup was written by a newer overread.",

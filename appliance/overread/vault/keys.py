@@ -22,6 +22,7 @@ from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from pydantic import StrictInt
 
+from overread.core.documents import parse_json
 from overread.core.errors import VaultError, WrongSecret, join_names
 from overread.core.files import write_private
 from overread.core.hashing import canonical
@@ -180,7 +181,7 @@ def read_ring(path: Path) -> KeyRing:
 
 def parse_ring(encoded: bytes, source: str) -> KeyRing:
     try:
-        stored = json.loads(encoded)
+        stored = parse_json(encoded, source)
         if stored["format"] > FORMAT:
             raise made_by_newer()
         ring = KeyRing(stored["vault"], tuple(map(Slot.model_validate, stored["slots"])))
