@@ -3,18 +3,21 @@
 import itertools
 import multiprocessing
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import zlib
 from contextlib import closing, nullcontext
 from pathlib import Path
 
 from overread.core.errors import OverreadError
+from overread.core.files import atomic_file, scratch_folder
 from overread.report import signing
-from overread.services.admin import erasing, maintenance, users
+from overread.services.admin import erasing, maintenance, retention, users
 from overread.services.admin.users import fingerprint
 from overread.services.audit import running as auditing
 from overread.services.cohorts.ingest import ingest
@@ -79,6 +82,40 @@ def erase(vault, *_):
     erasing.erase(vault, cohort="chest")
 
 
+def erase_until(vault, _, step):
+    """Die just before the erasure's `step`th return of free pages to the disk."""
+    shrink, steps = vault.database.shrink, itertools.count(1)
+    vault.database.shrink = lambda: _die() if next(steps) == step else shrink()
+    erase(vault)
+
+
+def keep_up_within(vault, home, most_bytes, before):
+    """Look after the vault in every way, and fail if the process's memory grows by too much."""
+
+    def peak():
+        return int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+    at_first = peak()
+    erasing.erase(vault, patients=["P"])
+    retention.erase_old(vault, before)
+    maintenance.check(vault)
+    back_up(vault, home)
+    restore(None, home.with_name("restored"), home.with_name(f"{home.name}-backup"))
+    erase(vault)
+    assert peak() - at_first < most_bytes
+
+
+def die_while_writing(_, folder):
+    tempfile.tempdir = str(folder)
+    with atomic_file(folder / "cases.csv") as draft, scratch_folder("restore"):
+        draft.write_text("A patient's data")
+        _die()
+
+
+def _die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 def change_passphrase(vault, *_):
     users.change_passphrase(vault, OTHER)
 
@@ -111,7 +148,7 @@ def _do(work, home, arguments, after, at_step, spent):
 
     def step(event, _):
         if event in ("os.rename", "os.remove") and next(steps) == at_step:
-            os.kill(os.getpid(), signal.SIGKILL)
+            _die()
 
     with unlocked(home) if (home / store.DATABASE).exists() else nullcontext() as vault:
         sys.addaudithook(step)

@@ -7,5 +7,7 @@ def main() -> None:
     sandbox.silence()
 
     from overread.cli import cli
+    from overread.cli.failure import explain_stray_errors
 
+    explain_stray_errors()
     cli(prog_name="overread")

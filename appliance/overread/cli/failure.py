@@ -1,5 +1,7 @@
 """Turns an exception into a message and an exit code."""
 
+import sys
+import threading
 from typing import Any, NoReturn
 
 import click
@@ -19,13 +21,27 @@ class Explaining(click.Group):
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
-        except (OverreadError, OSError) as error:
-            known = explain_os_error(error) if isinstance(error, OSError) else error
-            _stop(f"Error: {known.cause}\n{known.remedy}", known.exit_code)
         except (KeyboardInterrupt, click.Abort):
             _stop("Stopped.", _INTERRUPTED)
         except Exception as error:
-            _stop(crash_summary(error), CRASHED)
+            _stop(*_explain(error))
+
+
+def explain_stray_errors() -> None:
+    """Print no traceback for an error that ends a thread or is raised in a finaliser either."""
+
+    def report(failure: "threading.ExceptHookArgs | sys.UnraisableHookArgs") -> None:
+        if isinstance(error := failure.exc_value, Exception):
+            click.echo(printable(_explain(error)[0]), err=True)
+
+    threading.excepthook = sys.unraisablehook = report
+
+
+def _explain(error: Exception) -> tuple[str, int]:
+    known = explain_os_error(error) if isinstance(error, OSError) else error
+    if isinstance(known, OverreadError):
+        return f"Error: {known.cause}\n{known.remedy}", known.exit_code
+    return crash_summary(error), CRASHED
 
 
 def _stop(message: str, code: int) -> NoReturn:

@@ -2,7 +2,6 @@
 
 import math
 import secrets
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from overread.controls.cohort import write_cohort
 from overread.controls.expectations import EVERY_PROBE, Expectation
 from overread.controls.reader import TEXTURE, Control, Faithful
 from overread.core.cohort import Cohort
+from overread.core.files import scratch_folder
 from overread.core.messages import CandidateHandle, JudgeHandle
 from overread.core.plan import Plan, Result
 from overread.core.progress import Progress, tracked, unwatched
@@ -124,11 +124,11 @@ def qualify(
 @contextmanager
 def drawn_vault() -> Iterator[store.Vault]:
     """Yield a temporary vault that holds only the synthetic cohort."""
-    with tempfile.TemporaryDirectory(prefix="overread-selftest-") as scratch:
-        folders = Folders(Path(scratch, "site"), Path(scratch, "models"))
+    with scratch_folder("selftest") as scratch:
+        folders = Folders(scratch / "site", scratch / "models")
         vault, _ = store.create(folders.home, "selftest", secrets.token_urlsafe())
         with closing(vault):
-            ingest_drawn(folders, vault, Path(scratch, "studies"))
+            ingest_drawn(folders, vault, scratch / "studies")
             yield vault
 
 

@@ -97,7 +97,8 @@ _TO_ERASE = {
         UNION SELECT value FROM trials, json_each(exchanges) WHERE trials.rowid IN gone_trials
         EXCEPT SELECT value FROM trials, json_each(exchanges)
             WHERE trials.rowid NOT IN gone_trials
-        EXCEPT SELECT exchange FROM drawn_labels WHERE item NOT IN gone_subjects""",
+        EXCEPT SELECT exchange FROM drawn_labels WHERE item NOT IN gone_subjects
+        EXCEPT SELECT value FROM json_each(:spared)""",
     "reviews": """
         SELECT exchange FROM review_items
         WHERE subject IN gone_subjects OR shown IN gone_exchanges
@@ -126,6 +127,7 @@ class Scope:
         before: The date by which `studies` and `reports` were chosen.
         studies: Their pseudonyms.
         reports: Each one's cohort and key, with a space between.
+        spared: The judge's exchanges that stay, since other runs' figures rest on their grades.
     """
 
     patients: Collection[str] = ()
@@ -133,6 +135,7 @@ class Scope:
     before: str | None = None
     studies: Collection[str] = ()
     reports: Collection[str] = ()
+    spared: Collection[int] = ()
 
     @property
     def action(self) -> str:
@@ -174,8 +177,8 @@ def empty_tables(db: Database) -> list[str]:
 
 def fill_tables(db: Database, scope: Scope) -> ErasureCounts:
     """Fill the `gone_*` tables, and count what they reach."""
-    lists = {"patients": scope.patients, "studies": scope.studies, "reports": scope.reports}
-    values = {name: json.dumps(list(each)) for name, each in lists.items()}
+    lists = ("patients", "studies", "reports", "spared")
+    values = {name: json.dumps(list(getattr(scope, name))) for name in lists}
     for table, query in zip(empty_tables(db), _TO_ERASE.values(), strict=True):
         db.execute(f"INSERT OR IGNORE INTO {table} {query}", {**values, "cohort": scope.cohort})
 

@@ -9,7 +9,7 @@ from overread.core.disk import SPARE_BYTES, free_bytes
 
 RESERVE = "reserve"
 
-_ENOUGH_FOR_STEPS = 8 * 2**20
+_ENOUGH_FOR_STEPS = 4 * 2**20
 _GRAIN = 2**18
 
 

@@ -202,6 +202,14 @@ class Reviews:
             found[row["stratum"]].append(_judged(row).key)
         return dict(found)
 
+    def reviewed(self) -> list[Judged]:
+        """Return every ruling that was drawn at random or has a grade."""
+        rows = self._store.rows(
+            "SELECT * FROM exchanges WHERE image IS NULL "
+            "AND id IN (SELECT exchange FROM review_strata UNION SELECT exchange FROM grades)"
+        )
+        return list(map(_judged, rows))
+
     def graded(self, reviewer: str | None) -> set[str]:
         """Return the keys of the replies that this reviewer has graded or been unblinded to.
 

@@ -185,7 +185,10 @@ def test_a_full_disk_stops_each_job_cleanly_and_it_goes_on_once_there_is_room(em
         pytest.skip("this machine cannot make a namespace")
     (disk := empty.with_name("disk")).mkdir()
     program = ["unshare", "--map-root-user", "--mount", sys.executable, faults.__file__]
-    said = subprocess.check_output([*program, empty, disk, studies], text=True)
+    said = subprocess.check_output(
+        [*program, empty, disk, studies], text=True, stderr=subprocess.STDOUT
+    )
+    assert "Traceback" not in said
     refusals = {job: int(times) for job, times in map(str.split, said.splitlines())}
     assert list(refusals) == ["take_in", "audit", "report", "back_up", "rotate"]
     assert min(refusals.values()) > 1

@@ -153,7 +153,7 @@ def test_what_a_kill_left_is_no_model_and_is_cleared(tmp_path):
     (left / "manifest.json").touch()
     assert names(tmp_path) == []
     with atomic_folder(tmp_path / "m"):
-        assert list(left.iterdir()) == []
+        assert not left.exists()
 
 
 def test_two_builds_of_onnx_runtime_are_refused(monkeypatch):

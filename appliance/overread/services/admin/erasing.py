@@ -1,6 +1,7 @@
 """This module finds patients, and permanently erases them or a cohort."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from overread.core.disk import DiskError, megabytes
 from overread.core.errors import OverreadError, VaultError, join_names
@@ -8,6 +9,7 @@ from overread.core.instance import Instance
 from overread.ingest.images.header import KeyKind
 from overread.ingest.patients import images_of_patient
 from overread.ingest.sheets.joining import Index, accession_key
+from overread.services.admin.shared_grades import spare_shared_grades
 from overread.services.monitoring.summaries import keep_before_erasure
 from overread.services.review.corrections import review_state_of
 from overread.vault import reserve, rotation
@@ -78,16 +80,18 @@ def erase(
     """Erase a cohort, or else patients by their pseudonyms, and return what was erased."""
     scope = Scope(patients, cohort)
     vault.require(scope.action)
-    if cohort and cohort not in (cohorts := vault.cohorts.names()):
+    cohorts = vault.cohorts.names()
+    if cohort and cohort not in cohorts:
         left = " An erasure's last step is left: run `overread vault rotate`."
         raise VaultError(
             f"There is no cohort named {cohort}.",
             remedy=f"Cohorts here: {join_names(cohorts)}."
             + (left if vault.erasures.awaits_rotation() else ""),
         )
-    # An ingest that has filled the disk must be undone, whatever room the other cohorts take.
-    is_unfinished = bool(cohort and vault.cohorts.ingesting(cohort))
-    return erase_scope(vault, scope, dry_run=dry_run, rotate_later=rotate_later or is_unfinished)
+    # The way out of a full disk must stay open, whatever room the rest of the vault takes.
+    if cohort and (vault.cohorts.ingesting(cohort) or cohorts == [cohort]):
+        rotate_later = True
+    return erase_scope(vault, scope, dry_run=dry_run, rotate_later=rotate_later)
 
 
 def erase_scope(vault: Vault, scope: Scope, *, dry_run: bool, rotate_later: bool) -> ErasureCounts:
@@ -97,13 +101,14 @@ def erase_scope(vault: Vault, scope: Scope, *, dry_run: bool, rotate_later: bool
     free blocks is under a key that is gone. With `rotate_later`, a copy with no room is left due.
     """
     if dry_run:
-        return vault.erasures.preview(scope)
+        return vault.erasures.preview(_sparing(vault, scope, dry_run=True))
     home = vault.database.path.parent
     with vault.database.alone(), reserve.spent(vault.database.path):
         # What is worked out from a run's trials must be stored before they go.
         for run in map(vault.runs.get, vault.erasures.preview(scope).runs):
             review_state_of(vault, run)
             keep_before_erasure(vault, run)
+        scope = _sparing(vault, scope, dry_run=False)
         if not rotate_later and (lacking := vault.erasures.preview(scope).room_lacking):
             raise DiskError(
                 f"The disk lacks {megabytes(lacking)} to copy what would be left of the vault "
@@ -122,3 +127,8 @@ def erase_scope(vault: Vault, scope: Scope, *, dry_run: bool, rotate_later: bool
                 remedy="Fix the cause above, then run `overread vault rotate` to finish.",
             ) from error
     return gone
+
+
+def _sparing(vault: Vault, scope: Scope, *, dry_run: bool) -> Scope:
+    losing = vault.erasures.preview(scope).runs
+    return replace(scope, spared=spare_shared_grades(vault, losing, dry_run=dry_run))

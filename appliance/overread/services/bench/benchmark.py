@@ -3,7 +3,6 @@
 import gc
 import os
 import statistics
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from overread.core.choices import JudgeChoice, ModelChoice
 from overread.core.errors import ModelError, join_names
+from overread.core.files import scratch_folder
 from overread.core.messages import CandidateHandle, Generate, ModelHandle
 from overread.core.model_info import LocalModelInfo, ServerInfo
 from overread.core.plan import Plan
@@ -82,8 +82,8 @@ def measure(
     require_torch("onnx")
     images = {work: spec.images or WORKS[work].limit or 1 for work in spec.work}
     with (
-        tempfile.TemporaryDirectory(prefix="overread-bench-") as folder,
-        closing(ScratchSite(Path(folder), folders.models)) as site,
+        scratch_folder("bench") as folder,
+        closing(ScratchSite(folder, folders.models)) as site,
     ):
         ours = _local_model(folders, spec, progress)
         server = load_candidate(folders, site.vault, spec.server) if spec.server else None
