@@ -6,7 +6,6 @@ import shutil
 import signal
 import time
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -120,7 +119,9 @@ def test_whatever_the_room_an_erasure_is_whole_or_not_begun(vault, folders, disk
     vault.close()
     rooms = range(0, 7 * MB, MB // 2)
     outcomes = disk.erase_with_each_room(folders.home, "gone", *rooms)
-    whole = [room for room, each in zip(rooms, outcomes, strict=True) if each == [["kept"], True, ""]]
+    whole = [
+        room for room, each in zip(rooms, outcomes, strict=True) if each == [["kept"], True, ""]
+    ]
     refused = outcomes[: -len(whole)]
     assert all(each[:2] == [["gone", "kept"], False] for each in refused)
     assert all("Nothing was erased" in each[2] for each in refused)
@@ -147,7 +148,9 @@ def test_with_no_room_for_a_new_key_an_erasure_can_leave_that_due(overread, disk
         assert not after.erasures.awaits_rotation()
 
 
-def test_an_erasure_that_is_killed_at_any_step_is_finished_by_the_next_unlock(chest, vault, folders):
+def test_an_erasure_that_is_killed_at_any_step_is_finished_by_the_next_unlock(
+    chest, vault, folders
+):
     faults.audit(vault)
     vault.close()
     for step in (1, 3, 5):
