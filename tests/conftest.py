@@ -14,7 +14,7 @@ from hypothesis import settings
 from overread.ingest.synthetic import write_cohort
 from overread.services.cohorts.ingest import ingest
 from overread.services.folders import Folders
-from overread.vault import keys, store
+from overread.vault import keys, reserve, store
 from overread_models import gpu
 from overread_models.artifact import open_artifact
 from overread_models.convert import convert
@@ -53,6 +53,7 @@ def vault(folders):
     opened, _ = store.create(folders.home, "ada", PASSPHRASE)
     yield opened
     opened.close()
+    (folders.home / reserve.RESERVE).unlink(missing_ok=True)  # pytest keeps every test's folder
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from typing import Any
 import sqlcipher3
 from sqlite_utils import Database
 
-from overread.core.disk import SPARE_BYTES, free_bytes
+from overread.core.disk import free_bytes
 from overread.core.errors import VaultError
 from overread.core.files import Lock
 from overread.vault import reserve
@@ -93,7 +93,7 @@ class Encrypted:
             raise disk_full(home)
         db.commit()
         if self._shares:
-            reserve.keep(self.path, leaving=2 * (growth + SPARE_BYTES))
+            reserve.keep(self.path, growth)
 
     def pragma(self, name: str) -> int:
         """Return a number that SQLite keeps about the file."""

@@ -21,9 +21,10 @@ def size(database: Path) -> int:
         return 0
 
 
-def keep(database: Path, *, leaving: int) -> None:
-    """Grow the reserve to suit the vault, as far as that leaves so many bytes free."""
-    _grow(database, size(database) + free_bytes(database.parent) - leaving)
+def keep(database: Path, growth: int) -> None:
+    """Grow the reserve to suit a vault that is about to grow, if the disk has room for both."""
+    spare = free_bytes(database.parent) - 2 * (growth + SPARE_BYTES)
+    _grow(database, size(database) + spare, growth)
 
 
 @contextmanager
@@ -37,9 +38,9 @@ def spent(database: Path) -> Iterator[None]:
         _grow(database, held)
 
 
-def _grow(database: Path, most: int) -> None:
+def _grow(database: Path, most: int, growth: int = 0) -> None:
     with suppress(OSError):  # the vault works without a reserve
-        vault, held = database.stat().st_size, size(database)
+        vault, held = database.stat().st_size + growth, size(database)
         # One hundredth of the vault is for the list of what an erasure is to delete.
         wanted = min(vault + SPARE_BYTES + 3 * _GRAIN, _ENOUGH_FOR_STEPS) + vault // 100
         if (target := min(wanted, most, held + free_bytes(database.parent))) >= held + _GRAIN:

@@ -6,9 +6,10 @@ from datetime import date
 
 import pytest
 
-from exports import film, picture
+from exports import film
 from faults import unlocked
 from hospital_reports import EFFUSION, NORMAL, oru
+from overread.core.clock import now
 from overread.core.errors import OverreadError
 from overread.core.plan import Criterion, Plan
 from overread.core.profile import Profile
@@ -124,7 +125,7 @@ def test_studies_with_no_date_are_counted_and_go_only_by_their_ingest(site, vaul
     (text := site.scratch / "A100.txt").write_text(NORMAL)
     site(reports=ReportOptions([text]))
     clock("2026-07-15")
-    picture(site.export / "later.png")
+    film(site.export / "later.dcm", StudyDate="")
     site()
     retention.change(vault, Retention(period="50d"))
     clock("2026-07-20")
@@ -230,7 +231,7 @@ def test_retention_by_the_commands(site, vault, overread):
     vault.close()
     assert overread.json("vault", "retention", "12y")["retention"]["expired"] == 1
     assert "past the retention period: 1" in overread("vault", "check").stdout
-    gone = overread.json("vault", "erase", "--expired", "--yes", "--today", date.today())
+    gone = overread.json("vault", "erase", "--expired", "--yes", "--today", now()[:10])
     assert (gone["studies"], gone["undated_kept"]) == (1, 0)
     with unlocked(site.folders.home) as again:
         assert dates(again) == ["2026-01-01"]

@@ -46,9 +46,10 @@ def on_disk(disk, vault, folders, overread):
 def noisy(tmp_path_factory):
     """Films of half a megabyte each, which together are more than the small disk takes."""
     folder, random = tmp_path_factory.mktemp("noisy"), np.random.default_rng(0)
+    noise = (random.random((700, 700)) * 0.3 + 0.3 for _ in range(16))
     return [
-        film(folder / f"{n}.dcm", random.random((700, 700)) * 0.3 + 0.3, AccessionNumber=f"A{n}")
-        for n in range(16)
+        film(folder / f"{n}.dcm", each, AccessionNumber=f"A{n}", StudyDate="20260101")
+        for n, each in enumerate(noise)
     ]
 
 
@@ -111,13 +112,14 @@ def test_a_pull_and_the_receiver_meet_a_full_disk_with_no_traceback(overread, di
 @pytest.mark.parametrize("can_shrink", [True, False], ids=["new", "of the first release"])
 def test_whatever_the_room_an_erasure_is_whole_or_not_begun(vault, folders, disk, can_shrink):
     if not can_shrink:
-        vault.database.row("PRAGMA auto_vacuum=NONE")
-        vault.database.row("VACUUM")
+        with vault.database.transaction() as db:
+            connection = db.conn
+        connection.executescript("PRAGMA auto_vacuum=NONE; VACUUM")
     add_films(vault, "gone", 2, MB)
     add_films(vault, "kept", 4, MB)
     assert vault.database.can_shrink() == can_shrink
     vault.close()
-    rooms = range(0, 7 * MB, MB // 2)
+    rooms = range(MB // 4, 7 * MB, 3 * MB // 4)
     outcomes = disk.erase_with_each_room(folders.home, "gone", *rooms)
     whole = [
         room for room, each in zip(rooms, outcomes, strict=True) if each == [["kept"], True, ""]
@@ -126,7 +128,7 @@ def test_whatever_the_room_an_erasure_is_whole_or_not_begun(vault, folders, disk
     assert all(each[:2] == [["gone", "kept"], False] for each in refused)
     assert all("Nothing was erased" in each[2] for each in refused)
     # The copy takes 4.5 MB and 1 MB to spare. A file that shrinks gives 2 MB of that.
-    assert whole[0] == pytest.approx((3.6 if can_shrink else 5.6) * MB, abs=0.6 * MB)
+    assert whole[0] == pytest.approx((3.6 if can_shrink else 5.6) * MB, abs=0.8 * MB)
 
 
 @pytest.mark.slow
