@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from sqlite_utils import Database
 
@@ -186,7 +187,7 @@ def fill_tables(db: Database, scope: Scope) -> ErasureCounts:
         return int(db.execute(f"SELECT count(*) FROM {rows}").fetchone()[0])
 
     cohorts = db.execute("SELECT cohort, count(*) FROM members WHERE id IN gone_members GROUP BY 1")
-    optional = {
+    optional: dict[str, Any] = {
         "bytes": int(db.execute(_PICTURE_PAGES).fetchone()[0]) * PAGE,
         "reports": count("gone_reports"),
         "cohort": scope.cohort,
