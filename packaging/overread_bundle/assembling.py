@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from overread.core.clock import now
-from overread.core.errors import OverreadError
 from overread.core.disk import require_room
+from overread.core.errors import OverreadError
 from overread.core.files import atomic_file
 from overread.vault import schema
 from overread_bundle import PACKAGING, PROJECT, licences, sbom
