@@ -136,7 +136,7 @@ def test_the_judges_rule_as_their_version_says():
         for judge in (compact, InstructJudge(chat))
         for replies in [judge.answer(labelled_requests(), {})]
     ]
-    assert (RULES_VERSION, digest(rulings)[:16]) == (9, "b70864e14bdc9936")
+    assert (RULES_VERSION, digest(rulings)[:16]) == (10, "b70864e14bdc9936")
 
 
 @pytest.mark.parametrize(

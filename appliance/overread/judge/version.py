@@ -5,7 +5,7 @@ from functools import cache
 from overread.core.hashing import digest
 from overread.judge.data_files import data
 
-RULES_VERSION = 9
+RULES_VERSION = 10
 """Raise this when code changes a ruling or a judge's prompt, here or in the reading of replies.
 
 Stored rulings are then made afresh. `tests/test_stored_keys.py` notices most such changes.

@@ -339,7 +339,7 @@ def test_an_explanation_neither_hides_a_finding_nor_adds_one():
 def test_its_code_rules_as_the_judges_version_says(pairs):
     """If the rulings are meant to change, raise RULES_VERSION along with this record."""
     rulings = [found for _, found in pairs]
-    assert (version.RULES_VERSION, digest(rulings)[:16]) == (9, "804d64ae57ef69d3")
+    assert (version.RULES_VERSION, digest(rulings)[:16]) == (10, "804d64ae57ef69d3")
 
 
 def weights_of(weights, draft):

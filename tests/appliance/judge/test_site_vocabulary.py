@@ -7,6 +7,7 @@ import pytest
 from overread.core.choices import JudgeChoice
 from overread.core.errors import ModelError
 from overread.core.messages import Judgement, Request, Turn
+from overread.judge.clinical.site_vocabulary import SiteVocabulary, site_name
 from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.judge.instruct import InstructJudge
 from overread.services.folders import Folders
@@ -130,3 +131,9 @@ def test_an_audit_uses_it_and_the_report_names_it(overread, vault, tmp_path):
         json.loads((tmp_path / "out/report.json").read_text())["judge"]["vocabulary"]["entries"]
         == 2
     )
+
+
+@pytest.mark.parametrize("name", ["covid 19 pattern", "grade 9 90 sign", "sign 99"])
+def test_a_findings_name_keeps_its_digits(name):
+    marked = SiteVocabulary(format=1, findings={name: {}}).marked(name)
+    assert site_name(marked.split()[-1]) == name

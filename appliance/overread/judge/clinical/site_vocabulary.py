@@ -102,7 +102,9 @@ class SiteVocabulary(Record):
     def _terms_of(self, name: str) -> str:
         finding = self.findings[name]
         mark = "sitedevice" if finding.device else "sitefinding"
-        spelled = SITE_TERM + "9".join(re.findall(r"[^\W_]+", name.lower())) + "9"
+        # A term is one word, so "90" stands for each space in the name, and "99" for a nine.
+        words = re.findall(r"[^\W_]+", name.lower().replace("9", "99"))
+        spelled = SITE_TERM + "90".join(words) + "90"
         return " ".join(filter(None, [finding.kind_of, mark, spelled]))
 
     def fault(self) -> str | None:
@@ -126,11 +128,10 @@ NO_VOCABULARY = SiteVocabulary(format=1)
 
 def site_name(term: str) -> str | None:
     """Return the name of a site's finding from its term, or None for any other term."""
-    return (
-        term.removeprefix(SITE_TERM).replace("9", " ").strip()
-        if term.startswith(SITE_TERM)
-        else None
-    )
+    if not term.startswith(SITE_TERM):
+        return None
+    meanings = {"90": " ", "99": "9"}
+    return re.sub("9[09]", lambda pair: meanings[pair[0]], term.removeprefix(SITE_TERM)).strip()
 
 
 def _key(phrase: str) -> str:
