@@ -1,8 +1,9 @@
-"""Takes the README's screenshots, from the site folder that `overread demo` made.
+"""Takes the manual's screenshots, from the site folder that `overread demo` made.
 
-python tools/screenshots.py overread-demo
+PYTHONPATH=tests python tools/screenshots.py [overread-demo]
 
-It works on a copy of the vault, refuses any site but the demo's, and needs Chromium.
+It works on a copy of the vault, refuses any site but the demo's, and needs Chromium. The picture of
+monitoring is of a scripted model on made-up months, and with no folder it is the only one taken.
 """
 
 import asyncio
@@ -18,14 +19,20 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 from textual.pilot import Pilot
 
+from monitored_site import reading, write_month
+from overread.core.plan import Criterion, Plan
 from overread.services import demo
+from overread.services.cohorts.ingest import ingest
 from overread.services.folders import Folders
+from overread.services.reports import signatures
 from overread.vault import store
 from overread_tui.app import OverreadApp
 from overread_tui.widgets.rows import RowTable
+from support import PASSPHRASE
 
 OUT = Path(__file__).parents[1] / "docs" / "pictures"
 SIZE, PIXELS_WIDE, COLOURS = (120, 36), 1200, 256
+STUDIES_A_MONTH, MISSES = 100, (2, 3, 2, 5, 4, 7, 12, 17, 21)
 
 
 async def press(pilot: Pilot, *keys: str) -> None:
@@ -61,6 +68,43 @@ async def screens(folders: Folders, passphrase: str) -> dict[str, str]:
     return taken
 
 
+def site_in_decline(scratch: Path) -> Folders:
+    """Make a site whose model misses more and more pneumothoraces."""
+    folders = Folders(scratch / "site", scratch / "models")
+    vault, _ = store.create(folders.home, "ada", PASSPHRASE)
+    limits = (
+        Criterion("factuality.sensitivity", {"finding": "pneumothorax"}, min=0.8),
+        Criterion("factuality.specificity", {"finding": "pneumothorax"}, min=0.8),
+        Criterion("factuality.abstention", max=0.1),
+    )
+    for month, misses in enumerate(MISSES, 1):
+        name = f"2026-{month:02}"
+        write_month(scratch, name, name, STUDIES_A_MONTH)
+        ingest(folders, vault, name, [scratch / name], labels=scratch / f"{name}.csv")
+        if month > 1:
+            reading(vault, name, misses, "scripted-model", monitors="r-0001")
+            continue
+        reading(
+            vault,
+            name,
+            misses,
+            "scripted-model",
+            plan=Plan(probes=("factuality",), criteria=limits),
+        )
+        signatures.write(vault, None, scratch / "report", signatures.Signing("approved"))
+    vault.close()
+    return folders
+
+
+async def monitoring(folders: Folders) -> str:
+    app = OverreadApp(folders, "ada", PASSPHRASE, theme="dark")
+    async with app.run_test(size=SIZE) as pilot:
+        await press(pilot)
+        await press(pilot)
+        await press(pilot, "m")
+        return app.export_screenshot(simplify=True)
+
+
 def as_png(svg: str, page) -> Image.Image:
     """Render a screenshot in a locally installed font, since the SVG would download its own."""
     svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
@@ -78,15 +122,21 @@ def as_png(svg: str, page) -> Image.Image:
     return Image.open(io.BytesIO(page.locator("svg").screenshot())).convert("RGB")
 
 
-def main(site: Path) -> None:
+def of_the_demo(site: Path) -> dict[str, str]:
     if not (site / "DEMO.txt").is_file():
         sys.exit(f"{site} is not the demo's folder, so its screens could show patients.")
-    os.environ.pop("NO_COLOR", None)
     with tempfile.TemporaryDirectory() as scratch:
         for file in (site / store.KEYS, *site.glob(f"{store.DATABASE}*")):
             shutil.copy(file, scratch)
         passphrase = (site / demo.PASSPHRASE).read_text().partition("\n")[0]
-        taken = asyncio.run(screens(Folders(Path(scratch), Path(scratch, "models")), passphrase))
+        return asyncio.run(screens(Folders(Path(scratch), Path(scratch, "models")), passphrase))
+
+
+def main(site: Path | None = None) -> None:
+    os.environ.pop("NO_COLOR", None)
+    taken = of_the_demo(site) if site else {}
+    with tempfile.TemporaryDirectory() as scratch:
+        taken["monitoring"] = asyncio.run(monitoring(site_in_decline(Path(scratch))))
     OUT.mkdir(exist_ok=True)
     with sync_playwright() as driver:
         browser = driver.chromium.launch(
@@ -100,6 +150,6 @@ def main(site: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) > 2:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

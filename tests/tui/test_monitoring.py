@@ -22,11 +22,11 @@ def vault(folders, made_once):
 def test_a_chart_marks_an_alarm_below_the_limit_and_draws_no_small_period():
     found = monitoring_of(4, 1, 1)
     rows = trend_chart(found.criteria[0], found.periods, 3, 76, 15).plain.split("\n")
-    limit, alarm = (next(n for n, row in enumerate(rows) if mark in row) for mark in "━▲")
+    limit, alarm = (next(n for n, row in enumerate(rows) if mark in row) for mark in "━✗")
     assert (limit, alarm) == (4, 9)  # from 100% down to 40%, five points to a row
     assert rows[limit].startswith("   80%")
-    assert rows[alarm].index("▲") == rows[-2].index("↑")
-    assert (rows[-3].count("?"), "".join(rows).count("●")) == (2, 1)
+    assert rows[alarm].index("✗") == rows[-2].index("↑")
+    assert (rows[-2].count("?"), "".join(rows).count("●")) == (2, 1)
 
 
 @pytest.mark.parametrize("chosen", [-1, 0, 50, 99])
@@ -44,7 +44,7 @@ async def test_an_alarm_leads_to_its_run_its_cases_and_a_signed_report(
     reading(vault, "jan", monitors="r-0001")
     reading(vault, "feb", misses=18, monitors="r-0001")
     async with tui() as user:
-        await user.sees("▲ ALARM A limit of r-0001", "↳ of r-0001")
+        await user.sees("✗ ALARM A limit of r-0001", "↳ of r-0001")
         await user.press("m")
         await user.sees("NOT APPROVED", "2026-02 (r-0003, 24 patients): 25.0%", "Alarm since")
         await user.press("c")

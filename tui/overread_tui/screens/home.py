@@ -239,10 +239,9 @@ class HomeScreen(Page):
         marked, runs = self._runs.current, self._runs.items
         monitored = [run.monitors for run in runs if run.monitors]
         own = [marked.monitors, marked.run if marked.run in monitored else None] if marked else []
+        alarmed = sorted(self._alarmed, key=lambda baseline: baseline not in own)
         eligible = [run.run for run in (marked, *runs) if run and run.complete]
-        if not (
-            baseline := next(filter(None, [*self._alarmed, *own, *monitored, *eligible]), None)
-        ):
+        if not (baseline := next(filter(None, [*alarmed, *own, *monitored, *eligible]), None)):
             raise OverreadError(
                 "Monitoring needs a finished run as its baseline.", remedy="Press a to audit."
             )

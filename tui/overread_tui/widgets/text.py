@@ -12,10 +12,9 @@ GOOD, DOUBTFUL, BAD = "$text-success", "$text-warning", "$text-error"
 
 _OUTCOMES = {
     **dict.fromkeys(("pass", "ok"), ("✓", GOOD)),
-    **dict.fromkeys(("fail", "problem"), ("✗", BAD)),
+    **dict.fromkeys(("fail", "problem", "alarm"), ("✗", BAD)),
     **dict.fromkeys(("inconclusive", "pending", "insufficient"), ("?", DOUBTFUL)),
     **dict.fromkeys(("incomplete", "stopped"), ("!", DOUBTFUL)),
-    "alarm": ("▲", BAD),
     "running": ("▸", "$text-primary"),
 }
 

@@ -12,9 +12,9 @@ from overread_tui.widgets.charts import FAINT, INK, LIMIT, Mark, inked
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import BAD, DOUBTFUL, KEY, MUTED, STRONG, badge, joined, line, safe
 
-LEGEND = "▲ alarm  ◇ beyond  ● within  ? no figure  ■ baseline  ━ limit"
+LEGEND = "✗ alarm  ◇ beyond  ● within  ? no figure  ■ baseline  ━ limit"
 _MARKS = {
-    State.ALARM: ("▲", BAD),
+    State.ALARM: ("✗", BAD),
     State.BEYOND: ("◇", DOUBTFUL),
     State.WITHIN: ("●", INK),
     State.TOO_FEW: ("?", MUTED),
@@ -85,13 +85,14 @@ def trend_chart(
         return min(max(round(share * (rows - 1)), 0), rows - 1)
 
     grid: list[list[Mark]] = [[(" ", "")] * columns for _ in range(rows)]
+    axis: list[Mark] = [("─", MUTED)] * columns
     if (baseline := _value(trend.baseline)) is not None:
         grid[row_of(baseline)] = [("·", FAINT)] * columns
     grid[row_of(trend.limit)] = [("━", MUTED)] * columns
     for place, each in readings.items():
         glyph, style = _MARKS[each.state] if isinstance(each, Point) else _BASELINE
         if (value := _value(each)) is None:
-            grid[-1][across[place]] = (glyph if place >= 0 else "?"), style
+            axis[across[place]] = (glyph if place >= 0 else "?"), f"bold {style}"
             continue
         if each.low is not None and each.high is not None:
             top, bottom = row_of(each.high), row_of(each.low)
@@ -111,16 +112,18 @@ def trend_chart(
         for n, marks in enumerate(grid)
     ]
     names = {n: "Base" if n < 0 else periods[n].last or periods[n].run for n in across}
-    return joined([*lines, *_axis(across, names, chosen, columns)])
+    return joined([*lines, *_labelled(axis, across, names, chosen)])
 
 
 def _right(text: Content) -> Content:
     return text.truncate(_MARGIN - 1).pad_left(max(_MARGIN - 1 - text.cell_length, 0))
 
 
-def _axis(across: dict[int, int], names: dict[int, str], chosen: int, width: int) -> list[Content]:
-    """Draw the axis. The chosen period is named first, and then the others that have room."""
-    axis: list[Mark] = [("─", MUTED)] * width
+def _labelled(
+    axis: list[Mark], across: dict[int, int], names: dict[int, str], chosen: int
+) -> list[Content]:
+    """Label the axis. The chosen period is named first, and then the others that have room."""
+    width = len(axis)
     labels: list[Mark] = [(" ", "")] * width
     for place in (chosen, -1, *reversed(across)):
         name = names[place]
@@ -128,6 +131,6 @@ def _axis(across: dict[int, int], names: dict[int, str], chosen: int, width: int
         if all(glyph == " " for glyph, _ in labels[max(start - 2, 0) : start + len(name) + 2]):
             style = KEY if place == chosen else MUTED
             labels[start : start + len(name)] = [(letter, style) for letter in name]
-            axis[across[place]] = ("↑", KEY) if place == chosen else ("┬", MUTED)
+    axis[across[chosen]] = "↑", KEY
     corner = safe(f"{'└':>{_MARGIN}}", MUTED)
     return [line(corner, inked(axis)), line(" " * _MARGIN, inked(labels))]

@@ -45,7 +45,7 @@ def ticks(trend: Trend, readings: Iterable[Reading]) -> list[float]:
     """Return round values for a chart's axis, which span the limit and every interval."""
     ends = [end for each in readings for end in (each.value, each.low, each.high)]
     values = [trend.limit, *(end for end in ends if end is not None and math.isfinite(end))]
-    room = max(max(values) - min(values), 0.1) / 10  # so that the limit is never the frame
+    room = max((max(values) - min(values)) / 10, 0.04)  # so that the limit is never the frame
     least, most = min(*values, trend.limit - room), max(*values, trend.limit + room)
     least = max(least, min(RANGES[trend.unit][0], *values))
     if trend.unit in ("rate", "difference"):
@@ -71,7 +71,7 @@ def next_steps(monitoring: Monitoring) -> list[str]:
 
 
 def _steps(monitoring: Monitoring) -> Iterator[str]:
-    baseline, latest = monitoring.baseline, [t.points[-1] for t in monitoring.criteria if t.points]
+    baseline = monitoring.baseline
     if monitoring.status is Status.ALARM:
         yield (
             "Apply the site's stop rules, and have a radiologist read the cases behind each alarm. "
@@ -80,7 +80,7 @@ def _steps(monitoring: Monitoring) -> Iterator[str]:
         yield "An alarm stands. Once its cause is fixed, audit the model anew for a new baseline."
     if any(trend.alarm and trend.alarm.evidence.unchecked for trend in monitoring.criteria):
         yield "Have a clinician grade the periods behind each unchecked alarm."
-    yield from (point.remedy for point in latest if point.remedy)
+    yield from _remedies(monitoring)
     if beyond := sum(
         not trend.alarm and trend.points[-1].state is State.BEYOND
         for trend in monitoring.criteria
@@ -95,3 +95,14 @@ def _steps(monitoring: Monitoring) -> Iterator[str]:
     if not baseline.approved:
         yield f"Record the committee's decision on run {baseline.run} by signing its report."
     yield "Add the next period when it ends, whatever this one shows. Leave none out."
+
+
+def _remedies(monitoring: Monitoring) -> Iterator[str]:
+    """Yield each remedy once, after the first of the figures that it is for."""
+    figures: dict[str, list[str]] = {}
+    for trend in monitoring.criteria:
+        if trend.points and (remedy := trend.points[-1].remedy):
+            figures.setdefault(remedy, []).append(title(trend))
+    for remedy, (first, *others) in figures.items():
+        more = f" and {several(len(others), 'other')}" if others else ""
+        yield f"There is no figure to go by for “{first}”{more}. {remedy}"

@@ -128,7 +128,7 @@
     let lines = reasons.map(reason => {
       let own = lacking.filter(each => why(each) == reason).map(each => clipped(each.title, 70))
       let more = own.len() - room
-      clipped(reason, 200) + ": " + first(own, room).join("; ") + if more > 0 { "; and " + str(more) + " more" } + "."
+      first(own, room).join("; ") + if more > 0 { "; and " + str(more) + " more" } + ". " + clipped(reason, 200) + "."
     })
     if lacking == () { plain[Every limit has a figure.] } else {
       plain[*#lacking.len() of #several(criteria.len(), "limit")* could not be checked, so a drop there could go unseen.]
@@ -144,10 +144,10 @@
   let found = if periods != () { periods.last().drift }
   if found == none { plain[It was not compared.] } else {
     let titles(kept) = found.checks.filter(kept).map(each => lower(each.title)).join(", ")
-    points(report.drift_warnings, room, "other warning")
+    points(report.drift_warnings, room + 2, "other warning")
     let lines = (
       ([None was found in], titles(each => each.state == "none_found" and each.notes == ())),
-      ([None was found in what could be compared of], titles(each => each.state == "none_found" and each.notes != ())),
+      ([A limited check found none in], titles(each => each.state == "none_found" and each.notes != ())),
       (strong[Not compared], titles(each => each.state == "not_compared")),
     ).filter(line => line.last() != none)
     if lines != () { plain(lines.map(((lead, names)) => [#lead: #names.]).join(" ")) }
@@ -179,7 +179,7 @@
   not-assessed(room)
   drift(room)
   section(none)[Cautions]
-  points(report.cautions, room + 4, "other caution")
+  points(report.cautions, 20, "other caution")
   section(none)[What to do next]
   points(report.next_steps, room + 1, "other step")
   if alarms != () { plain[#text(fill: grey)[The site's stop rules:] #if report.stop_rules == none { absent[Not declared.] } else { clipped(report.stop_rules, 100 * room) }] }

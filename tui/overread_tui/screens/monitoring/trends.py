@@ -53,7 +53,7 @@ class MonitoringScreen(Page):
     ABOUT = (
         "Each later period is set against the limits of the baseline's plan. An alarm means that a "
         "limit is shown to be broken, allowing for every look so far, and it stands from then on. "
-        "No alarm is no pass. In a chart ▲ is an alarm, ◇ a value beyond the limit that may be "
+        "No alarm is no pass. In a chart ✗ is an alarm, ◇ a value beyond the limit that may be "
         "chance, ● one within it, and ? a period with no figure or under 11 patients. A bar is one "
         "period's 95% interval, ━━━ the limit and ■ the baseline. A figure with * awaits grades. "
         f"Drift is a warning, and never a verdict. {EDITED_REPORTS}"

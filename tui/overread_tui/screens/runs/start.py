@@ -152,6 +152,9 @@ class StartScreen(Form):
         finished = [run.run for run in runs if run.complete and not run.monitors]
         self._baseline.offer([_NO_BASELINE, *finished], self._first[2])
         self._baseline.display = bool(finished)
+        unaudited = [name for name in cohorts if all(run.cohort != name for run in runs)]
+        if self._first[2] and unaudited:
+            self._cohort.control.value = unaudited[-1]
         if not cohorts:
             raise OverreadError("There is no cohort yet.", remedy="Go back, and press i to ingest.")
 
