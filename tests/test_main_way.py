@@ -90,3 +90,4 @@ def test_from_hl7_and_orthanc_to_a_signed_pass_and_an_alarm(folders, tmp_path, m
     assert (specificity["value"], results["verdict"]) == (1, "pass")
     assert "The report is exactly what was signed." in reader.seen
     assert monitored["status"] == "alarm"
+    assert (tmp_path / "june-report" / "report.pdf").exists()
