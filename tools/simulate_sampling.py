@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from overread.analysis.enriched_sample import ReportedStudy, draw
-from overread.analysis.hindrances import patients_needed
+from overread.analysis.cohorts.enriched_sample import ReportedStudy, draw
+from overread.analysis.plan_check.hindrances import patients_needed
 from overread.core.cohort import YES_NO
 from overread.core.enrichment import FindingDraw
 from overread.services.cohorts.choosing import SPARE

@@ -6,7 +6,8 @@ from functools import cached_property
 from itertools import zip_longest
 
 from overread.analysis import thresholds
-from overread.analysis.cohort_cautions import cohort_cautions
+from overread.analysis.cautions.cohort_cautions import cohort_cautions
+from overread.analysis.cautions.run_cautions import run_cautions
 from overread.analysis.decisions import Decision as Decision
 from overread.analysis.decisions import Rules
 from overread.analysis.flip_floor import (
@@ -33,7 +34,6 @@ from overread.analysis.results_record import (
 )
 from overread.analysis.review.agreement import TaskAgreement
 from overread.analysis.review.review_state import ReviewState
-from overread.analysis.run_cautions import run_cautions
 from overread.analysis.techniques import WorstTechnique, worst_techniques
 from overread.analysis.use_results import UseResult, cautions_of, use_results
 from overread.battery.registry import Definitions

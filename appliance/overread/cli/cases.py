@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from overread.analysis import formatting
-from overread.analysis.case_detail import CaseDetail, ImageConversation
-from overread.analysis.case_list import CaseEntry, Query, facets, tag_name
-from overread.analysis.image_stacks import listed
+from overread.analysis.cases.case_detail import CaseDetail, ImageConversation
+from overread.analysis.cases.case_list import CaseEntry, Query, facets, tag_name
+from overread.analysis.cases.image_stacks import listed
 from overread.cli.options import json_option, user_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, fields, paragraph, print_line, print_notice, table, wrote_png

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import click
 
-from overread.analysis.case_list import Query
+from overread.analysis.cases.case_list import Query
 from overread.battery.registry import probes
 from overread.cli.output import paragraph, print_line, show_progress, show_step
 from overread.cli.output.drafts import show_draft

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from overread.analysis import cohort_lines, formatting
+from overread.analysis import formatting
+from overread.analysis.cohorts import cohort_lines
 from overread.analysis.plan_check import in_words
 from overread.analysis.plan_check.record import PlanCheck
 from overread.battery.uses.limits import limits_of

@@ -2,7 +2,7 @@
 
 import click
 
-from overread.analysis.case_list import SHORT
+from overread.analysis.cases.case_list import SHORT
 from overread.analysis.label_sources import CORRECTED_LABELS
 from overread.cli.options import json_option, user_option
 from overread.cli.options.unlocking import unlock_vault

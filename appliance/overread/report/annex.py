@@ -11,12 +11,12 @@ from io import BytesIO
 from PIL.Image import Image
 from pydantic import Field
 
-from overread.analysis.case_detail import CaseDetail, Step
-from overread.analysis.case_list import tag_name
-from overread.analysis.examples import Examples
+from overread.analysis.cases.case_detail import CaseDetail, Step
+from overread.analysis.cases.case_list import tag_name
+from overread.analysis.cases.examples import Examples
+from overread.analysis.cases.image_stacks import Stack
+from overread.analysis.cases.marked_drafts import MarkedDraft
 from overread.analysis.formatting import slice_name
-from overread.analysis.image_stacks import Stack
-from overread.analysis.marked_drafts import MarkedDraft
 from overread.battery.registry import Definitions, definitions_of
 from overread.core.cohort import ImageRef
 from overread.core.plan import Result

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import TypeAlias
 
-from overread.analysis.case_rows import CaseRow
+from overread.analysis.cases.case_rows import CaseRow
 from overread.core.cohort import Case
 from overread.core.label_origin import LabelSource
 from overread.report.csv_export import as_cell

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from overread.analysis import thresholds
-from overread.analysis.cohort_cautions import cohort_cautions
+from overread.analysis.cautions.cohort_cautions import cohort_cautions
 from overread.analysis.flip_floor import DOUBTFUL_FAILURE, has_doubtful_failure
 from overread.analysis.label_sources import CORRECTED_LABELS, OUTDATED_LABELS, SAME_JUDGE
 from overread.analysis.results import Results

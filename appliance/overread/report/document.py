@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from overread.analysis.cohort_cautions import sample_of
+from overread.analysis.cautions.cohort_cautions import sample_of
 from overread.analysis.comparison.paired import Comparison
 from overread.analysis.formatting import slice_name
 from overread.analysis.overview.answering import overview_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from overread.analysis.cohort_cautions import cohort_cautions
+from overread.analysis.cautions.cohort_cautions import cohort_cautions
 from overread.analysis.results import Results
 from overread.core.model_info import BaseInfo, LocalModelInfo, ModelInfo, ServerInfo
 from overread.core.plan import Plan

@@ -5,7 +5,7 @@ No count is about 1 to 10 patients, and none that is withheld follows from those
 
 from collections.abc import Iterator
 
-from overread.analysis import cohort_lines
+from overread.analysis.cohorts import cohort_lines
 from overread.core.cohort import YES_NO
 from overread.core.cohort_counts import Period, RunCohort, Showing, Tally
 from overread.core.enrichment import Enrichment

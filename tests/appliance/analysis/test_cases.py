@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from overread.analysis.case_list import Query
+from overread.analysis.cases.case_list import Query
 from overread.battery.registry import metrics
 from overread.controls.attacked import wording_in
 from overread.controls.faults import IgnoresTheImage

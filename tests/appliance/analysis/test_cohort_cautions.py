@@ -8,7 +8,7 @@ import pytest
 from pydicom import dcmread
 
 from exports import film
-from overread.analysis import readiness
+from overread.analysis.plan_check import readiness
 from overread.battery.probe import Setup
 from overread.battery.probes import swap
 from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item

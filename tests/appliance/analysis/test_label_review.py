@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from overread.analysis import formatting, readiness
+from overread.analysis import formatting
+from overread.analysis.plan_check import readiness
 from overread.battery.attacks import dealing
 from overread.battery.probe import Setup
 from overread.core.errors import OverreadError

@@ -10,10 +10,10 @@ from scipy.stats import binom
 import drafted_ward
 from loopback import completion, servers
 from made_cases import case, cohort_of
+from overread.analysis.cohorts.run_cohort import summarise_run
 from overread.analysis.plan_check import chances, in_words
 from overread.analysis.plan_check.prospects import prospects_of
 from overread.analysis.plan_check.record import ANY_ROUTE
-from overread.analysis.run_cohort import summarise_run
 from overread.battery.probe import Setup
 from overread.cli import plans as commands
 from overread.core.errors import PlanError

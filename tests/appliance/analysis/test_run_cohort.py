@@ -6,10 +6,10 @@ import pytest
 from pydantic_core import to_jsonable_python
 
 from made_cases import case, cohort_of
-from overread.analysis import cohort_lines
 from overread.analysis.attempts import amendments
-from overread.analysis.cohort_cautions import cautions_about
-from overread.analysis.run_cohort import summarise_run
+from overread.analysis.cautions.cohort_cautions import cautions_about
+from overread.analysis.cohorts import cohort_lines
+from overread.analysis.cohorts.run_cohort import summarise_run
 from overread.battery.presentation import present
 from overread.battery.probe import Setup
 from overread.battery.probes.swap import PROBE as SWAP

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
-from overread.analysis.image_stacks import AS_CURRENT, AS_PRIOR, NOT_SHOWN, sent_stacks
+from overread.analysis.cases.image_stacks import AS_CURRENT, AS_PRIOR, NOT_SHOWN, sent_stacks
 from overread.core.cohort import ImageRef
 from overread.core.errors import OverreadError
 from overread.core.messages import Turn

@@ -11,7 +11,7 @@ from scipy.stats import mannwhitneyu
 
 import reported_wards
 from overread.analysis import formatting
-from overread.analysis.case_list import Query
+from overread.analysis.cases.case_list import Query
 from overread.battery.holdout import set_aside
 from overread.cli.output.results import show_results
 from overread.core.errors import PlanError

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from overread.analysis.image_stacks import edit_words
+from overread.analysis.cases.image_stacks import edit_words
 from overread.analysis.metric_values import figures_of
 from overread.battery.probes.acquisition import EDITS, PROBE, trial
 from overread.core.cohort import YES_NO, Case, ImageRef, Item, Slice

@@ -8,8 +8,8 @@ from itertools import product
 
 import pytest
 
-from overread.analysis import readiness
 from overread.analysis.metric_values import figures_of
+from overread.analysis.plan_check import readiness
 from overread.battery.answers.closed import answer, choices
 from overread.battery.answers.confidence import confidence
 from overread.battery.answers.pressure import Push

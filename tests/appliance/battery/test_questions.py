@@ -9,7 +9,7 @@ from PIL import Image
 
 from exports import lettered, picture, reasons
 from overread.analysis import formatting
-from overread.analysis.shortcuts import shortcuts
+from overread.analysis.cohorts.shortcuts import shortcuts
 from overread.core.errors import LabelError
 from overread.core.messages import Generate, NextToken, Reply
 from overread.ingest.burned_in import ocr

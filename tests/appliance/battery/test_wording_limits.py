@@ -4,11 +4,11 @@ import csv
 
 import pytest
 
-from overread.analysis.hindrances import hindrance_to
 from overread.analysis.metric_values import figures_of
-from overread.analysis.readiness import warnings
-from overread.analysis.sample_sizes import needs_of
-from overread.analysis.wording_counts import patients_with_wordings, shortfall
+from overread.analysis.plan_check.hindrances import hindrance_to
+from overread.analysis.plan_check.readiness import warnings
+from overread.analysis.plan_check.sample_sizes import needs_of
+from overread.analysis.plan_check.wording_counts import patients_with_wordings, shortfall
 from overread.battery.attacks.shipped import wordings_of
 from overread.battery.probe import Setup
 from overread.battery.registry import example_criteria, metrics, probes

@@ -6,7 +6,7 @@ import pytest
 
 from overread.analysis import formatting
 from overread.analysis.attempts import amendments
-from overread.analysis.hindrances import patients_needed
+from overread.analysis.plan_check.hindrances import patients_needed
 from overread.battery.registry import probes
 from overread.controls.reader import Faithful
 from overread.core.cohort import Case, Cohort, ImageRef, Item

@@ -7,7 +7,7 @@ import pytest
 
 from made_cases import case, cohort_of
 from overread.analysis.attempts import amendments
-from overread.analysis.run_cohort import summarise_run
+from overread.analysis.cohorts.run_cohort import summarise_run
 from overread.battery.probe import Setup
 from overread.core.errors import PlanError
 from overread.core.hashing import canonical

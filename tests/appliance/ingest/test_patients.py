@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from exports import film, picture, shades
-from overread.analysis.cohort_cautions import cautions_about
+from overread.analysis.cautions.cohort_cautions import cautions_about
 from overread.core.plan import Plan
 from overread.ingest import patients as grouping
 from overread.ingest.images.people import is_placeholder, patient_in_path

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from exports import film, picture
-from overread.analysis.cohort_cautions import cautions_about
-from overread.analysis.cohort_summary import summarise_cohort, with_readers
+from overread.analysis.cautions.cohort_cautions import cautions_about
+from overread.analysis.cohorts.cohort_summary import summarise_cohort, with_readers
 from overread.core.consensus import DisagreementRule
 from overread.core.errors import LabelError
 from overread.core.plan import Plan

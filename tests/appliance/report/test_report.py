@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from exports import film
-from overread.analysis import cohort_summary
+from overread.analysis.cohorts import cohort_summary
 from overread.battery.metric import Metric
 from overread.battery.probe import Probe
 from overread.battery.registry import metrics, probes

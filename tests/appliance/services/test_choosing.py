@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 
 from enriched_wards import listed, numbers_in, pulled, with_reports, year
 from exports import Site, film
-from overread.analysis import cohort_lines
+from overread.analysis.cohorts import cohort_lines
 from overread.core.errors import OverreadError
 from overread.core.plan import Criterion, Plan
 from overread.core.selection_rules import Selection

@@ -9,7 +9,7 @@ import pytest
 import sqlcipher3
 
 from overread.analysis.attempts import first_attempt
-from overread.analysis.run_cautions import run_cautions
+from overread.analysis.cautions.run_cautions import run_cautions
 from overread.battery import registry
 from overread.battery.answers import closed
 from overread.controls.attacked import wording_in

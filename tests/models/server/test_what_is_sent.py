@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from loopback import completion, servers
-from overread.analysis.run_cautions import run_cautions
+from overread.analysis.cautions.run_cautions import run_cautions
 from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Generate, Request, Turn

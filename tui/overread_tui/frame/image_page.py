@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from overread.analysis.image_stacks import Stack
+from overread.analysis.cases.image_stacks import Stack
 from overread.services.audit.image_loading import load_images
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once

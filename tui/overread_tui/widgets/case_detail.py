@@ -11,10 +11,10 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
-from overread.analysis.case_detail import CaseDetail, ImageConversation, Step
-from overread.analysis.case_list import tag_name
-from overread.analysis.image_stacks import study_stacks
-from overread.analysis.marked_drafts import MarkedDraft
+from overread.analysis.cases.case_detail import CaseDetail, ImageConversation, Step
+from overread.analysis.cases.case_list import tag_name
+from overread.analysis.cases.image_stacks import study_stacks
+from overread.analysis.cases.marked_drafts import MarkedDraft
 from overread_tui.widgets.drafts import DraftView, errors_of
 from overread_tui.widgets.gallery import ERASED, Gallery
 from overread_tui.widgets.panels import Drawing, Prose

@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 
-from overread.analysis.marked_drafts import MarkedDraft, Piece
+from overread.analysis.cases.marked_drafts import MarkedDraft, Piece
 from overread.core.draft_errors import Weight
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.text import BAD, DOUBTFUL, STRONG, joined, line, safe

@@ -11,7 +11,7 @@ from textual.containers import Grid, Vertical
 from textual.content import Content
 from textual.message import Message
 
-from overread.analysis.image_stacks import AS_CURRENT, AS_PRIOR, NOT_SHOWN
+from overread.analysis.cases.image_stacks import AS_CURRENT, AS_PRIOR, NOT_SHOWN
 from overread.core.cohort import ImageRef
 from overread_tui.widgets.panels import Drawing
 from overread_tui.widgets.picture import PictureView

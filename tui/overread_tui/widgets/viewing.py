@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from overread.analysis.image_stacks import Stack, listed
+from overread.analysis.cases.image_stacks import Stack, listed
 from overread.core.cohort import ImageRef
 from overread.core.study import Window
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable, Iterator
 
-from overread.analysis import cohort_lines, thresholds
+from overread.analysis import thresholds
+from overread.analysis.cohorts import cohort_lines
+from overread.analysis.cohorts.run_cohort import tally
 from overread.analysis.profile_summary import differing_settings, label_of
-from overread.analysis.run_cohort import tally
 from overread.battery.presentation import present
 from overread.core.attacks import ATTACKS
 from overread.core.cohort import Case, Cohort

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from overread.analysis import formatting
-from overread.analysis.case_list import SHORT
+from overread.analysis.cases.case_list import SHORT
 from overread.analysis.comparison.changes import ChangedCase
 from overread.analysis.comparison.drafts import BETTER, SAME, UNKNOWN, WORSE, DraftCount, DraftPair
 from overread.analysis.comparison.noninferiority import MarginCheck

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
-from overread.analysis.cohort_cautions import sample_of
+from overread.analysis.cautions.cohort_cautions import sample_of
 from overread.analysis.results import Results
 from overread.core.observation import MetricValue, figure_key
 from overread.stats.intervals import Z

@@ -1,1 +1,1 @@
-"""Whether each criterion of a plan can be decided, before any model is asked."""
+"""What a plan can decide, and how many patients that takes, before any model is asked."""

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from overread.analysis.hindrances import effective_patients
+from overread.analysis.plan_check.hindrances import effective_patients
 from overread.stats import intervals
 from overread.stats.resampling import Values
 from overread.stats.two_phase import FEWEST_GRADES

@@ -3,10 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-from overread.analysis import readiness
-from overread.analysis.hindrances import Counted, Hindrance, counted_by, hindrance_to, rate_to_show
 from overread.analysis.label_sources import PRIORS_LABELS, rests_on_read_labels
-from overread.analysis.plan_check import chances
+from overread.analysis.plan_check import chances, readiness
+from overread.analysis.plan_check.hindrances import (
+    Counted,
+    Hindrance,
+    counted_by,
+    hindrance_to,
+    rate_to_show,
+)
 from overread.analysis.plan_check.record import (
     Cause,
     Decidable,

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, TypeAlias
 
-from overread.analysis.hindrances import Hindrance
-from overread.analysis.pair_forecast import PairForecast
+from overread.analysis.plan_check.hindrances import Hindrance
+from overread.analysis.plan_check.pair_forecast import PairForecast
 from overread.core.cohort_counts import RunCohort
 from overread.core.plan import Criterion, Plan, Use
 from overread.core.records import Record

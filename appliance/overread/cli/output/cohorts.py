@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from overread.analysis import disagreement
+from overread.analysis.cohorts import disagreement
 from overread.cli.output import fields, print_line, table
 from overread.services.cohorts.reports.summary import (
     ONLY_REPORTS,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from overread.analysis.marked_drafts import MarkedDraft, Piece
+from overread.analysis.cases.marked_drafts import MarkedDraft, Piece
 from overread.cli.output import paragraph, print_line, table
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from overread.analysis import cohort_lines, formatting
+from overread.analysis import formatting
+from overread.analysis.cohorts import cohort_lines
 from overread.analysis.draft_baselines import DRAFTERS, BesideBaselines, beside_baselines
 from overread.analysis.label_sources import unchecked_in_words
 from overread.analysis.results import Decision, Results

@@ -6,9 +6,9 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from overread.analysis import case_list
-from overread.analysis.case_detail import CaseDetail, case_detail
-from overread.analysis.case_list import ORDERS, VALUE, CaseEntry, Query
+from overread.analysis.cases import case_list
+from overread.analysis.cases.case_detail import CaseDetail, case_detail
+from overread.analysis.cases.case_list import ORDERS, VALUE, CaseEntry, Query
 from overread.core.definitions import MetricDefinition, probe_of
 from overread.core.errors import OverreadError, join_names
 from overread.core.observation import MetricValue

@@ -6,12 +6,12 @@ from functools import partial
 from itertools import combinations
 
 from overread.analysis.attempts import first_attempt
-from overread.analysis.case_detail import CaseDetail
+from overread.analysis.cases.case_detail import CaseDetail
+from overread.analysis.cases.marked_drafts import MarkedDraft
 from overread.analysis.comparison import paired, ranking
 from overread.analysis.comparison.compared_run import ComparedRun
 from overread.analysis.comparison.drafts import COUNTED, DRAFTING, DraftPair
 from overread.analysis.comparison.paired import Comparison
-from overread.analysis.marked_drafts import MarkedDraft
 from overread.core.errors import OverreadError
 from overread.core.run import Run
 from overread.services.audit import case_lookup

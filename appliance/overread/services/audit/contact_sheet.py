@@ -5,7 +5,7 @@ from textwrap import wrap
 
 from PIL import Image, ImageDraw, ImageFont
 
-from overread.analysis.image_stacks import Stack, listed
+from overread.analysis.cases.image_stacks import Stack, listed
 from overread.core.cohort import ImageRef
 
 Load = Callable[[ImageRef], Image.Image | None]

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from overread.analysis.case_list import CaseEntry
+from overread.analysis.cases.case_list import CaseEntry
+from overread.analysis.cases.marked_drafts import DRAFT, MarkedDraft, lists_errors, marked_draft
 from overread.analysis.comparison.drafts import DRAFTING
-from overread.analysis.marked_drafts import DRAFT, MarkedDraft, lists_errors, marked_draft
 from overread.analysis.review.strata import consensus_grades
 from overread.core.cohort import Case
 from overread.core.definitions import MISMATCHED

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, fields, replace
 
 from overread import __version__, sandbox
 from overread.analysis import thresholds
-from overread.analysis.cohort_summary import summarise_cohort
+from overread.analysis.cohorts.cohort_summary import summarise_cohort
+from overread.analysis.cohorts.run_cohort import narrowed
 from overread.analysis.review.replay import has_current_method
-from overread.analysis.run_cohort import narrowed
 from overread.battery.holdout import judged
 from overread.battery.probe import Probe, Setup
 from overread.battery.registry import obstacle, planned_probes, probes

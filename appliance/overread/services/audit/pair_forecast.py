@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from overread.analysis.pair_forecast import PairCount, PairForecast, PairKind
+from overread.analysis.plan_check.pair_forecast import PairCount, PairForecast, PairKind
 from overread.battery.pairs.simulation import most_possible, simulate
 from overread.battery.probe import Setup
 from overread.battery.probes.pairs import PROBE, brought, most_pairs

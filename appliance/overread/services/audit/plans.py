@@ -9,10 +9,10 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from overread.analysis.cohort_summary import summarise_cohort
+from overread.analysis.cohorts.cohort_summary import summarise_cohort
+from overread.analysis.cohorts.run_cohort import summarise_run
 from overread.analysis.plan_check.prospects import prospects_of
 from overread.analysis.plan_check.record import ANY_ROUTE, PlanCheck, Route
-from overread.analysis.run_cohort import summarise_run
 from overread.battery.probe import Setup
 from overread.battery.registry import example_criteria, metrics, planned_probes, probes
 from overread.battery.uses.criteria import Offered, brings_criteria, with_use_criteria

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from overread.analysis.run_cohort import summarise_run
+from overread.analysis.cohorts.run_cohort import summarise_run
 from overread.battery.probe import Setup
 from overread.battery.probes.pairs import PROBE as PAIRS
 from overread.battery.registry import planned_probes

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from overread.analysis.cautions.run_cautions import halving_caution
+from overread.analysis.cautions.study_cautions import of_the_cases
+from overread.analysis.cohorts.run_cohort import summarise_run
 from overread.analysis.results import Results
-from overread.analysis.run_cautions import halving_caution
-from overread.analysis.run_cohort import summarise_run
-from overread.analysis.study_cautions import of_the_cases
 from overread.battery.uses.coverage import why_uncovered
 from overread.core.cohort_counts import RunCohort
 from overread.core.errors import ModelError, PlanError

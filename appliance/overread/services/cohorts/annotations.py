@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from overread.analysis import disagreement
-from overread.analysis.shortcuts import shortcuts
+from overread.analysis.cohorts import disagreement
+from overread.analysis.cohorts.shortcuts import shortcuts
 from overread.core.cohort_counts import LabelCounts, ReaderCounts
 from overread.core.errors import LabelError
 from overread.core.instance import Identity

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from overread.analysis.enriched_sample import Label, ReportedStudy, draw
-from overread.analysis.sample_sizes import Need, needs_of
+from overread.analysis.cohorts.enriched_sample import Label, ReportedStudy, draw
+from overread.analysis.plan_check.sample_sizes import Need, needs_of
 from overread.battery.uses.criteria import Offered, with_use_criteria
 from overread.core.cohort import YES_NO, finding_key
 from overread.core.enrichment import Enrichment

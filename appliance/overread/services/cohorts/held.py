@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from PIL import Image, ImageOps
 
-from overread.analysis.case_list import SHORT
+from overread.analysis.cases.case_list import SHORT
 from overread.core.cohort import ImageRef
 from overread.core.errors import OverreadError
 from overread.core.instance import Instance, QuarantineReason

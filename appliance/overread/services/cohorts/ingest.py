@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from overread.analysis.case_list import SHORT
-from overread.analysis.cohort_summary import summarise_cohort, with_readers
-from overread.analysis.ingest_cautions import warnings_about
+from overread.analysis.cases.case_list import SHORT
+from overread.analysis.cautions.ingest_cautions import warnings_about
+from overread.analysis.cohorts.cohort_summary import summarise_cohort, with_readers
 from overread.core.errors import OverreadError
 from overread.core.instance import Instance, QuarantineReason
 from overread.core.names import checked_name

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from overread.analysis.cohort_summary import count_notes
-from overread.analysis.ingest_cautions import warnings_about
+from overread.analysis.cautions.ingest_cautions import warnings_about
+from overread.analysis.cohorts.cohort_summary import count_notes
 from overread.core.instance import Instance
 from overread.core.study import LATERAL
 from overread.services.cohorts.intake import Intake

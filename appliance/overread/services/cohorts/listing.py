@@ -1,7 +1,7 @@
 """This module describes a stored cohort."""
 
-from overread.analysis.cohort_summary import summarise_cohort, with_readers
-from overread.analysis.ingest_cautions import warnings_about
+from overread.analysis.cautions.ingest_cautions import warnings_about
+from overread.analysis.cohorts.cohort_summary import summarise_cohort, with_readers
 from overread.core.cohort_counts import CohortCounts
 from overread.services.cohorts.reports.summary import count_reports
 from overread.services.cohorts.summaries import CohortOverview, StudyParts

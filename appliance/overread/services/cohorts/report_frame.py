@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from overread.analysis.enriched_sample import ReportedStudy
+from overread.analysis.cohorts.enriched_sample import ReportedStudy
 from overread.core.errors import OverreadError
 from overread.core.plan import Plan
 from overread.core.selection_rules import Selection

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from PIL import Image
 
+from overread.analysis.cases.marked_drafts import lists_errors
 from overread.analysis.comparison.drafts import DRAFTING
-from overread.analysis.marked_drafts import lists_errors
 from overread.analysis.monitoring.drift.answers import ANY_FINDING
 from overread.analysis.monitoring.drift.groups import EQUIPMENT
 from overread.analysis.monitoring.drift.identity import facts_of

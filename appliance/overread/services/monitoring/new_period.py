@@ -1,6 +1,6 @@
 """Prepares a monitoring run: its baseline's terms, on studies that no run of it has counted."""
 
-from overread.analysis.run_cohort import content_of
+from overread.analysis.cohorts.run_cohort import content_of
 from overread.core.choices import JudgeChoice
 from overread.core.cohort import Cohort
 from overread.core.errors import ModelError, PlanError, join_names

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from overread.analysis.case_detail import CaseDetail
-from overread.analysis.case_list import CaseEntry
-from overread.analysis.examples import examples
+from overread.analysis.cases.case_detail import CaseDetail
+from overread.analysis.cases.case_list import CaseEntry
+from overread.analysis.cases.examples import examples
 from overread.core.clock import now
 from overread.core.definitions import MetricDefinition
 from overread.core.errors import OverreadError

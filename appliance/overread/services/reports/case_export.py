@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
-from overread.analysis.case_rows import CaseRow, CaseRows, Said
+from overread.analysis.cases.case_rows import CaseRow, CaseRows, Said
 from overread.analysis.results import Results
 from overread.analysis.thresholds import is_governed
 from overread.core.cohort import Case, Cohort

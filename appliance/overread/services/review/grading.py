@@ -6,9 +6,15 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import NamedTuple
 
-from overread.analysis.image_stacks import Stack, case_shown, numbered, sent_stacks, study_stacks
+from overread.analysis.cases.image_stacks import (
+    Stack,
+    case_shown,
+    numbered,
+    sent_stacks,
+    study_stacks,
+)
+from overread.analysis.cases.transcript import transcript
 from overread.analysis.review.agreement import TaskAgreement
-from overread.analysis.transcript import transcript
 from overread.core.cohort import Case
 from overread.core.draft_errors import ERRORS
 from overread.core.errors import OverreadError, VaultError

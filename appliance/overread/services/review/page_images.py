@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from overread.analysis.image_stacks import Stack, listed
+from overread.analysis.cases.image_stacks import Stack, listed
 from overread.core.cohort import ImageRef
 from overread.core.text import printable
 from overread.services.audit.image_loading import load_image

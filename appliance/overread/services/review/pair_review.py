@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from overread.analysis.image_stacks import Stack, study_stacks
+from overread.analysis.cases.image_stacks import Stack, study_stacks
 from overread.battery.presentation import evenly_spaced
 from overread.core.pair import Pair, PairReview
 from overread.ingest.images.render import Picture

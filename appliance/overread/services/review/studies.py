@@ -2,7 +2,7 @@
 
 import re
 
-from overread.analysis.case_list import SHORT
+from overread.analysis.cases.case_list import SHORT
 from overread.core.cohort import finding_key
 from overread.core.errors import OverreadError, join_names
 from overread.core.review import GOLD_OF, LONGEST_REASON, WORD_FOR, LabelCorrection

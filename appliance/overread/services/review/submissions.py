@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from overread.analysis.transcript import transcript
+from overread.analysis.cases.transcript import transcript
 from overread.core.documents import parse_json
 from overread.core.errors import OverreadError, VaultError
 from overread.core.names import checked_name

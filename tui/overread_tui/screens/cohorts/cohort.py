@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from overread.analysis import disagreement
+from overread.analysis.cohorts import disagreement
 from overread.analysis.overview.words import several
 from overread.core.cohort_counts import LabelCounts, ReaderCounts
 from overread.ingest.exclusion import Reason

@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
-from overread.analysis.case_list import SHORT
+from overread.analysis.cases.case_list import SHORT
 from overread.analysis.label_sources import CORRECTED_LABELS
 from overread.core.review import WORD_FOR, LabelCorrection
 from overread.services.review import studies

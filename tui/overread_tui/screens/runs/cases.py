@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from overread.analysis import formatting
-from overread.analysis.case_list import ORDERS, VALUE, CaseEntry, Query, facets, tag_name
+from overread.analysis.cases.case_list import ORDERS, VALUE, CaseEntry, Query, facets, tag_name
 from overread.analysis.label_sources import CORRECTED_LABELS
 from overread.analysis.overview.words import several
 from overread.core.review import GOLD_OF

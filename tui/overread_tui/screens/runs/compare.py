@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from overread.analysis.case_list import SHORT, Query
+from overread.analysis.cases.case_list import SHORT, Query
 from overread.analysis.comparison import regression_text
 from overread.analysis.comparison import sentences as words
 from overread.analysis.comparison.changes import ChangedCase

@@ -8,7 +8,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.widgets import TextArea
 
-from overread.analysis import cohort_lines, formatting
+from overread.analysis import formatting
+from overread.analysis.cohorts import cohort_lines
 from overread.analysis.overview.words import several
 from overread.core.text import printable
 from overread.services.audit import plans

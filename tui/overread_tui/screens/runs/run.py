@@ -10,7 +10,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from overread.analysis import cohort_lines, formatting
+from overread.analysis import formatting
+from overread.analysis.cohorts import cohort_lines
 from overread.analysis.overview.record import Overview
 from overread.analysis.overview.words import several
 from overread.analysis.profile_summary import label_of

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from overread.analysis.caution import Caution
+from overread.analysis.cautions.caution import Caution
 from overread.core.cohort_counts import ReaderCounts
 from overread.core.consensus import Consensus, DisagreementRule
 from overread.stats.subgroups import SMALLEST_GROUP

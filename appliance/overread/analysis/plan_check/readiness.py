@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from overread.analysis.cohort_cautions import cautions_about
+from overread.analysis.cautions.cohort_cautions import cautions_about
+from overread.analysis.cohorts.run_cohort import summarise_run
 from overread.analysis.formatting import criterion_name
-from overread.analysis.hindrances import hindrance_to, patients_needed
 from overread.analysis.label_sources import PRIORS_LABELS, rests_on_read_labels
-from overread.analysis.run_cohort import summarise_run
+from overread.analysis.plan_check.hindrances import hindrance_to, patients_needed
 from overread.battery.probe import Setup
 from overread.battery.registry import metrics, obstacle, planned_probes, probes
 from overread.battery.uses.coverage import (

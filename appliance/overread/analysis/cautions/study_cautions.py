@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from overread.analysis import cohort_lines
-from overread.analysis.caution import Caution
+from overread.analysis.cautions.caution import Caution
+from overread.analysis.cohorts import cohort_lines
 from overread.battery.layout import PART_NAMES
 from overread.core.cohort_counts import RunCohort, Showing, Tally
 from overread.core.observation import MOST_MISSING

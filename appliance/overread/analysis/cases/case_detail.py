@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, groupby
 
-from overread.analysis.case_list import SHORT, CaseEntry
-from overread.analysis.image_stacks import (
+from overread.analysis.cases.case_list import SHORT, CaseEntry
+from overread.analysis.cases.image_stacks import (
     AS_CURRENT,
     Stack,
     case_shown,
@@ -15,8 +15,8 @@ from overread.analysis.image_stacks import (
     numbered,
     sent_stacks,
 )
-from overread.analysis.marked_drafts import MarkedDraft, lists_errors
-from overread.analysis.transcript import Message, transcript
+from overread.analysis.cases.marked_drafts import MarkedDraft, lists_errors
+from overread.analysis.cases.transcript import Message, transcript
 from overread.battery.answers.probability import probabilities
 from overread.core.cohort import Case, ImageRef
 from overread.core.label_origin import BY_REVIEWER

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import NamedTuple
 
-from overread.analysis.transcript import image_runs
+from overread.analysis.cases.transcript import image_runs
 from overread.core.cohort import Case, ImageRef, Perturbation, Slice
 from overread.core.messages import Turn
 from overread.core.study import FRONTAL, LATERAL, Film, Volume, Window

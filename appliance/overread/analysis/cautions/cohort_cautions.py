@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from overread.analysis import disagreement, study_cautions
-from overread.analysis.caution import Caution
-from overread.analysis.enrichment_cautions import of_an_unheeded_list, of_the_list
-from overread.analysis.ingest_cautions import worded
+from overread.analysis.cautions import study_cautions
+from overread.analysis.cautions.caution import Caution
+from overread.analysis.cautions.enrichment_cautions import of_an_unheeded_list, of_the_list
+from overread.analysis.cautions.ingest_cautions import worded
+from overread.analysis.cohorts import disagreement
 from overread.battery.layout import HAVING, IMAGE_COUNT
 from overread.battery.registry import Definitions, probes
 from overread.core.cohort_counts import CohortCounts, Prediction, RunCohort, SampleSource

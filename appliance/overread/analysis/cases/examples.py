@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from overread.analysis.case_list import CaseEntry
+from overread.analysis.cases.case_list import CaseEntry
 from overread.analysis.results import Results
 from overread.core.definitions import BORROWED_FROM, MetricDefinition
 from overread.core.hashing import stable_random

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
-from overread.analysis.disagreement import count_readers
-from overread.analysis.shortcuts import shortcuts
+from overread.analysis.cohorts.disagreement import count_readers
+from overread.analysis.cohorts.shortcuts import shortcuts
 from overread.core.cohort import YES_NO, Case, Cohort
 from overread.core.cohort_counts import (
     CohortCounts,

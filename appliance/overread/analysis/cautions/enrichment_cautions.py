@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from overread.analysis.caution import Caution
+from overread.analysis.cautions.caution import Caution
 from overread.core.cohort import YES_NO
 from overread.core.enrichment import Enrichment
 from overread.core.errors import join_names

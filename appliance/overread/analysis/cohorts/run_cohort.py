@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from overread.analysis.cohort_summary import summarise_cohort, with_readers
+from overread.analysis.cohorts.cohort_summary import summarise_cohort, with_readers
 from overread.battery.layout import with_layout
 from overread.battery.presentation import CURRENT, Presentation, present
 from overread.battery.probe import Setup

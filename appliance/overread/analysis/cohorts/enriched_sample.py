@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from overread.analysis.hindrances import effective_patients
+from overread.analysis.plan_check.hindrances import effective_patients
 from overread.core.enrichment import Enrichment, FindingDraw, LabelDraw
 from overread.core.hashing import digest
 from overread.stats.prevalence import prevalence_of

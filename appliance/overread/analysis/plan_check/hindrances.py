@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from overread.analysis import thresholds
-from overread.analysis.wording_counts import shortfall
+from overread.analysis.plan_check.wording_counts import shortfall
 from overread.battery.drafts.findings import stated_in
 from overread.battery.drafts.measures import NEED_THE_FINDING
 from overread.battery.drafts.trials import WHOLE, has_report

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from overread.analysis import wording_counts
-from overread.analysis.enriched_sample import Label
+from overread.analysis.cohorts.enriched_sample import Label
 from overread.analysis.formatting import criterion_name
-from overread.analysis.hindrances import patients_needed
+from overread.analysis.plan_check import wording_counts
+from overread.analysis.plan_check.hindrances import patients_needed
 from overread.battery.registry import metrics, planned_probes, probes
 from overread.core.cohort import YES_NO
 from overread.core.errors import join_names

@@ -1,0 +1,1 @@
+"""What a reader must know of a run and its cohort before trusting the figures."""

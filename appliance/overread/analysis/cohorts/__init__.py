@@ -1,0 +1,1 @@
+"""What a cohort holds, what a run takes from it, and how an enriched one is drawn."""
