@@ -78,6 +78,8 @@ def what_next(
     thousand: ThousandAnswer,
 ) -> NextAnswer:
     results = evidence.results
+    if evidence.spec.monitors:
+        return _answer(list(_of_a_period(evidence)))
     blocked = [(each, forecasts[each.criterion]) for each in limits if each.criterion in forecasts]
     failed = [each for each in limits if each.result is Result.FAIL]
     steps = list(_after_a_failure(evidence, failed))
@@ -98,6 +100,10 @@ def what_next(
     if unknown := [each.finding for each in drawn if each.finding and each.prevalence is None]:
         brief = f"State in the plan how many of our patients have {listed(unknown, 3)}."
         steps.append(_step(brief, "That would show how often an alarm is right here."))
+    return _answer(steps)
+
+
+def _answer(steps: list[Step]) -> NextAnswer:
     first, *rest = steps or [_step("Audit again.", "This run decides nothing.")]
     return NextAnswer(
         question=QUESTION,
@@ -115,6 +121,17 @@ def _step(brief: str, more: str, limits: Sequence[Limit] = ()) -> Step:
 def _what(limits: Sequence[Limit]) -> str:
     others = f", and {several(len(limits) - 1, 'other limit')}" if len(limits) > 1 else ""
     return f"whether {limits[0].subject}{others}"
+
+
+def _of_a_period(evidence: Evidence) -> Iterator[Step]:
+    """Yield the steps for a monitoring run, whose own verdict calls for nothing."""
+    results = evidence.results
+    if not results.complete:
+        yield _step("Finish the audit.", "It goes on from where it stopped.")
+    if any(each.unchecked for each in results.decisions):
+        yield _step(_to_grade(None), "That corrects this period's figures.")
+    brief = f"Look at all the periods of run {evidence.spec.monitors} together."
+    yield _step(brief, f"`overread monitor {evidence.spec.monitors}` says if a limit is broken.")
 
 
 def _after_a_failure(evidence: Evidence, failed: Sequence[Limit]) -> Iterator[Step]:

@@ -136,6 +136,7 @@ def test_one_that_meets_every_limit_does_not_say_that_the_model_may_be_used(vaul
     answer = public_overview(found).use
     assert (found.verdict, answer.passed_for) == ("pass", "")
     assert answer.brief.startswith("Not decided here")
+    assert "overread monitor r-0001" in public_overview(found).next_steps.lead
 
 
 def test_erased_runs_of_other_months_do_not_pile_up_as_attempts(vault):
