@@ -32,7 +32,6 @@ from overread.services.folders import Folders
 from overread.services.models import model_store, workers
 from overread.services.models.candidate import load_candidate
 from overread.services.models.judges import choose_judge
-from overread.services.models.model_store import find_weights
 from overread_models import artifact, loading, parity, resident
 from overread_models.server import address
 from overread_models.weights import Weights, require_torch
@@ -85,7 +84,7 @@ def measure(
         scratch_folder("bench") as folder,
         closing(ScratchSite(folder, folders.models)) as site,
     ):
-        ours = _local_model(folders, spec, progress)
+        ours = _local_model(converted[spec.model], spec.device, progress)
         server = load_candidate(folders, site.vault, spec.server) if spec.server else None
         bench = _Bench(spec, site, ours, _source_weights(folders, spec, ours), server, progress)
         progress("Preparing the films", 0, 1)
@@ -106,14 +105,14 @@ def measure(
 
 
 def _local_model(
-    folders: Folders, spec: BenchmarkSpec, progress: Progress
+    folder: Path, device: str | None, progress: Progress
 ) -> ModelHandle[LocalModelInfo]:
     """Return the model, to be run in this process on one GPU at most, as the baselines are.
 
     Each `load` gives a new copy, with an empty image cache.
     """
-    found = artifact.open_artifact(model_store.list_converted(folders)[spec.model])
-    runnable = loading.from_artifact(found, spec.device, progress)
+    found = artifact.open_artifact(folder)
+    runnable = loading.from_artifact(found, device, progress)
     resident.release(passed := resident.require_parity(runnable, [found.parity], progress))
     together = workers.IMAGES_ON_A_GPU if passed.info.gpu else None
     return ModelHandle(passed.info.replace(images_per_call=together), runnable.load)
@@ -128,8 +127,7 @@ def _source_weights(
     if not spec.weights and not model_store.has_weights(folders, source.name):
         raise ModelError("`generate` needs the model's published weights.", remedy=remedy)
     named = spec.weights or source.name
-    weights = find_weights(folders, named, spec.adapter, about.max_pixels)
-
+    weights = model_store.find_weights(folders, named, spec.adapter, about.max_pixels)
     if weights.provenance().content != source.content:
         raise ModelError(f"{spec.model} was not converted from those weights.", remedy=remedy)
     return weights

@@ -82,9 +82,8 @@ def check_errors(
         for (row, _), own in zip(judged, errors, strict=True)
         if abs(row.errors - len(own)) > 0.5
     ]
-    info = judge.info
     return ErrorsCheck(
-        judge=JudgeName(name=info.name, identity=info.identity, runtime=info.runtime),
+        judge=JudgeName.of(judge.info),
         n=len(judged),
         failures=len(rows) - len(judged),
         silent=sum(found.draft_is_silent or found.report_is_silent for _, found in judged),

@@ -8,7 +8,7 @@ from typing import ClassVar
 from overread.core.choices import JudgeChoice
 from overread.core.errors import ModelError, join_names
 from overread.core.messages import JudgeHandle
-from overread.core.model_info import CompactJudgeInfo
+from overread.core.model_info import CompactJudgeInfo, JudgeInfo
 from overread.core.progress import Progress, unwatched
 from overread.core.records import Record
 from overread.judge.instruct import ruling_by_rules
@@ -31,6 +31,10 @@ class JudgeName(Record):
     name: str
     identity: str
     runtime: str
+
+    @classmethod
+    def of(cls, info: JudgeInfo) -> "JudgeName":
+        return cls(name=info.name, identity=info.identity, runtime=info.runtime)
 
 
 class JudgeCheck(LabelAgreement):
@@ -117,7 +121,7 @@ def _check(
         settled = sum(ruling is not None and not ruling.failed for ruling in rulings)
     check = JudgeCheck(
         task=task,
-        judge=JudgeName(name=info.name, identity=info.identity, runtime=info.runtime),
+        judge=JudgeName.of(info),
         settled_by_rules=settled,
         **dict(agreement(rows, given, seconds)),
     )

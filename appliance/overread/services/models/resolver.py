@@ -73,7 +73,7 @@ def declaration_of(
 
 
 def client_options_of(choice: SourceChoice) -> ClientOptions:
-    options = ClientOptions(api_key_in(Path(choice.api_key_file)) if choice.api_key_file else None)
+    options = ClientOptions(_api_key_in(Path(choice.api_key_file)) if choice.api_key_file else None)
     if isinstance(choice, ModelChoice):
         concurrency, timeout = choice.concurrency, choice.timeout
         return replace(
@@ -88,7 +88,7 @@ def allowed_servers(folders: Folders) -> list[str]:
     return list(site_settings(folders.home).allowed_servers)
 
 
-def api_key_in(path: Path) -> str:
+def _api_key_in(path: Path) -> str:
     key = path.read_text("utf-8-sig", "replace").strip()
     if not (key and key.isascii() and key.isprintable()):
         raise OverreadError(f"{path} is not an API key.", remedy="Put the key alone in that file.")

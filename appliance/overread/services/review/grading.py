@@ -19,7 +19,7 @@ from overread.core.cohort import Case
 from overread.core.draft_errors import ERRORS
 from overread.core.errors import OverreadError, VaultError
 from overread.core.messages import Request
-from overread.core.review import LABEL, Side
+from overread.core.review import LABEL, LONGEST_REASON, Side
 from overread.judge.tasks.registry import REVIEW_TASKS, answers_to
 from overread.judge.tasks.task import cannot_tell
 from overread.services.audit.case_lookup import prior_label
@@ -147,6 +147,15 @@ def checked_answer(
             remedy="Use a name that `overread review items --json` gives, or the kind alone.",
         )
     return answer
+
+
+def checked_reason(reason: str, subject: str) -> str:
+    """Return a reviewer's reason as it is stored. `subject` begins the message that refuses one."""
+    if not 0 < len(reason.strip()) <= LONGEST_REASON:
+        raise OverreadError(
+            f"{subject} needs a reason.", remedy=f"Give one of up to {LONGEST_REASON} characters."
+        )
+    return reason.strip()
 
 
 def agreement(vault: Vault, run: str | None) -> Mapping[str, TaskAgreement]:

@@ -24,7 +24,7 @@ from overread.core.messages import (
 from overread.core.model_info import AppliedOverrides
 from overread.core.progress import unwatched
 from overread.core.records import Record
-from overread.core.review import LABEL, LONGEST_REASON, Override
+from overread.core.review import LABEL, Override
 from overread.judge.tasks.registry import REVIEW_TASKS, as_answer
 from overread.judge.tasks.task import cannot_tell
 from overread.services.audit.locking import is_outdated
@@ -33,7 +33,7 @@ from overread.services.audit.rescoring import absent_model, models_for
 from overread.services.audit.running import run_audit
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
-from overread.services.review.grading import checked_answer, item_of
+from overread.services.review.grading import checked_answer, checked_reason, item_of
 from overread.services.review.sampling import reviewed_run
 from overread.vault.store import Vault
 
@@ -98,10 +98,7 @@ def override(vault: Vault, run: str | None, item: int, answer: str, reason: str)
     original.
     """
     vault.require("review.override")
-    if not 0 < len(reason.strip()) <= LONGEST_REASON:
-        raise OverreadError(
-            "An override needs a reason.", remedy=f"Give one of up to {LONGEST_REASON} characters."
-        )
+    reason = checked_reason(reason, "An override")
     base, _ = base_of(found := vault.runs.get(run))
     if (judged := vault.reviews.judged(item)).want.task == LABEL:
         raise OverreadError(
@@ -117,9 +114,7 @@ def override(vault: Vault, run: str | None, item: int, answer: str, reason: str)
             remedy="Name the run that it was judged in.",
         )
     answer = checked_answer(vault, judged.id, answer)
-    vault.reviews.override(
-        judged.id, as_answer(judged.want, judged.verdict), answer, reason.strip()
-    )
+    vault.reviews.override(judged.id, as_answer(judged.want, judged.verdict), answer, reason)
 
 
 def override_all(

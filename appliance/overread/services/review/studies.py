@@ -5,9 +5,10 @@ import re
 from overread.analysis.cases.case_list import SHORT
 from overread.core.cohort import finding_key
 from overread.core.errors import OverreadError, join_names
-from overread.core.review import GOLD_OF, LONGEST_REASON, WORD_FOR, LabelCorrection
+from overread.core.review import GOLD_OF, WORD_FOR, LabelCorrection
 from overread.services.cohorts.linking import relink
 from overread.services.cohorts.reports.keys import keeps_accessions
+from overread.services.review.grading import checked_reason
 from overread.vault.label_corrections import FoundCase
 from overread.vault.store import Vault
 
@@ -50,10 +51,7 @@ def correct_label(
 ) -> LabelCorrection:
     """Correct a label in its cohort. Finished runs keep theirs until `overrides.apply`."""
     vault.require("review.correct")
-    if not 0 < len(reason.strip()) <= LONGEST_REASON:
-        raise OverreadError(
-            "A correction needs a reason.", remedy=f"Give one of up to {LONGEST_REASON} characters."
-        )
+    reason = checked_reason(reason, "A correction")
     with vault.database.transaction():
         meant, found = labels_of(vault, case), _find(vault, case)
         labels = vault.label_corrections.labels_of(found.instance)
@@ -71,7 +69,7 @@ def correct_label(
                 remedy="A run keeps the labels that it began with. `overread review apply` makes "
                 "a new one with the corrections.",
             )
-        vault.label_corrections.correct(found, name, GOLD_OF[answer], reason.strip())
+        vault.label_corrections.correct(found, name, GOLD_OF[answer], reason)
         relink(vault, found.cohort, "review.link")
         return vault.label_corrections.of_cohort(found.cohort)[-1]
 
