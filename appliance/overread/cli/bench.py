@@ -1,11 +1,10 @@
 """The command that times a model in overread and in the baselines."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from overread.cli.options import json_option
+from overread.cli.options import DEVICE, FILE_OR_FOLDER, json_option
 from overread.cli.options.audits import server_options
 from overread.cli.output import emit, paragraph, print_line, show_progress, table
 from overread.core.choices import ModelChoice
@@ -27,14 +26,10 @@ _SERVER = ("served_model", "api_key_file", "concurrency", "timeout")
 @click.option("--model", required=True, help="A converted model.")
 @click.option("--weights", metavar="SOURCE", help="Its source. Default: the fetched model.")
 @click.option("--adapter", metavar="SOURCE", help="The adapter that was merged into it, if any.")
-@click.option(
-    "--device", type=click.Choice(["cpu", "cuda"]), help="For overread and the baselines."
-)
+@click.option("--device", type=DEVICE, help="For overread and the baselines.")
 @click.option("--work", type=click.Choice(list(_TITLES)), help="Default: all three.")
 @click.option(
-    "--films",
-    type=click.Path(exists=True, path_type=Path),
-    help="A folder of real images. Default: synthetic ones.",
+    "--films", type=FILE_OR_FOLDER, help="A folder of real images. Default: synthetic ones."
 )
 @click.option(
     "--images",

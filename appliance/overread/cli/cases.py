@@ -12,10 +12,18 @@ from overread.analysis import formatting
 from overread.analysis.cases.case_detail import CaseDetail, ImageConversation
 from overread.analysis.cases.case_list import CaseEntry, Query, facets, tag_name
 from overread.analysis.cases.image_stacks import listed
-from overread.cli.options import json_option, user_option
+from overread.cli.options import NEW_FILE, json_option, user_option
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import emit, fields, paragraph, print_line, print_notice, table, wrote_png
-from overread.cli.output.drafts import drafts_as_json, show_draft
+from overread.cli.output import (
+    emit,
+    fields,
+    paragraph,
+    print_line,
+    print_warnings,
+    table,
+    wrote_png,
+)
+from overread.cli.output.drafts import show_draft
 from overread.core.errors import OverreadError
 from overread.core.messages import Turn
 from overread.services.audit import case_lookup
@@ -56,9 +64,7 @@ def _parse_tags(_: click.Context, __: click.Parameter, given: Sequence[str]) -> 
     help="Show the case with this number in full.",
 )
 @click.option(
-    "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="With --show: write its images as one PNG, which is not encrypted.",
+    "--out", type=NEW_FILE, help="With --show: write its images as one PNG, which is not encrypted."
 )
 @user_option
 @json_option
@@ -83,7 +89,7 @@ def cases(
     run_metric = case_lookup.find_metric(vault, run, metric, by)
     found = case_lookup.entries(vault, run_metric)
     if erased := run_metric.erased(found):
-        print_notice(f"Warning: {erased} of this figure's cases have been erased since the run.")
+        print_warnings(f"{erased} of this figure's cases have been erased since the run.")
     if show is None:
         case_lookup.check(found, query := Query(where, search, sort))
         matching = case_lookup.filter_cases(vault, run_metric, found, query)
@@ -121,7 +127,7 @@ def _as_json(entry: CaseEntry) -> dict[str, Any]:
 def _exchanges(detail: CaseDetail) -> dict[str, Any]:
     return {
         "about": dict(detail.about),
-        "drafts": drafts_as_json(detail.drafts),
+        "drafts": detail.drafts,
         "exchanges": [
             {
                 "image": asdict(showing.images[0]) if showing.stacks else None,

@@ -7,7 +7,14 @@ import click
 
 from overread.cli.options import FILE, NEW_FILE, json_option, names, user_option
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import emit, fields, paragraph, print_line, print_notice, table
+from overread.cli.output import (
+    emit,
+    fields,
+    paragraph,
+    print_line,
+    print_warnings,
+    table,
+)
 from overread.services.audit.plans import read_plan
 from overread.services.cohorts import choosing
 from overread.services.cohorts.choice_summary import COUNT_HEADINGS, SIZE_HEADINGS, Choice
@@ -78,8 +85,7 @@ def cohort(
         emit(choice)
     else:
         _show(choice)
-    for warning in choice.warnings:
-        print_notice(f"Warning: {warning}")
+    print_warnings(*choice.warnings)
 
 
 def _show(choice: Choice) -> None:

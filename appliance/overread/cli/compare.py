@@ -2,19 +2,15 @@
 
 import click
 
-from overread.analysis.comparison import ranking_text, regression_text, sentences
-from overread.analysis.comparison.drafts import SAME
-from overread.analysis.comparison.paired import Comparison
+from overread.analysis.comparison import ranking_text, regression_text
 from overread.cli.options import json_option, user_option
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import emit, fields, paragraph, print_line, table
-from overread.cli.output.comparisons import show_ranking, show_regressions
-from overread.cli.output.drafts import drafts_as_json, show_draft
+from overread.cli.output import emit
+from overread.cli.output.comparisons import show_comparison, show_ranking
+from overread.cli.output.drafts import show_draft
 from overread.core.errors import CheckFailed, OverreadError
 from overread.services.audit import comparing
 from overread.services.folders import Folders
-
-_FIRST_FEW = 10
 
 
 @click.command()
@@ -66,7 +62,7 @@ def compare(
     if show is not None:
         drafts = comparing.open_drafts(vault, found, comparing.pair_of(vault, found, show))
         if as_json:
-            emit({"drafts": drafts_as_json(drafts)})
+            emit({"drafts": drafts})
         else:
             for draft in drafts:
                 show_draft(draft)
@@ -74,7 +70,7 @@ def compare(
         headline = {"headline": regression_text.headline(found.regressions)}
         emit({**headline, **regression_text.as_json(found.regressions), **found.as_json()})
     else:
-        _show(found, everything)
+        show_comparison(found, everything)
     if fail_on == "regression" and found.regressions.shown:
         raise CheckFailed(
             f"Run {second} is shown to be worse than {first} in some figure.",
@@ -85,64 +81,3 @@ def compare(
             f"Run {second} is not shown to be non-inferior to {first}.",
             remedy="Its differences are above." if found.margin else "Set a margin in the plan.",
         )
-
-
-def _show_drafts(found: Comparison, everything: bool) -> None:
-    print_line()
-    paragraph(f"{sentences.drafts_line(found)} {sentences.DRAFT_CHANGE}")
-    pairs = found.drafts or ()
-    if shown := pairs if everything else [p for p in pairs if p.change != SAME][:_FIRST_FEW]:
-        print_line()
-        columns = sentences.DRAFT_COLUMNS
-        table(columns, map(sentences.draft_cells, shown), left=len(columns))
-        more = f"... and {len(pairs) - len(shown)} more. " if len(shown) < len(pairs) else ""
-        print_line(f"{more}--show CASE sets both drafts beside the report.")
-
-
-def _show(found: Comparison, everything: bool) -> None:
-    *about, result = sentences.heading(found)
-    fields(about)
-    print_line()
-    show_regressions(found.regressions, everything)
-    print_line()
-    fields([result])
-    for check in found.checks:
-        paragraph(f"  {sentences.OUTCOMES[check.result]:12}  {sentences.check_line(check)}")
-    for callout in found.callouts:
-        print_line()
-        paragraph(f"WARNING: {callout}", "bold")
-    if found.draft_changes:
-        _show_drafts(found, everything)
-    if found.readings or not found.draft_changes:
-        print_line()
-        paragraph(sentences.readings_line(found))
-    if cases := found.cases:
-        print_line()
-        shown = cases if everything else cases[:_FIRST_FEW]
-        table(
-            sentences.CASE_COLUMNS,
-            map(sentences.case_cells, shown),
-            left=len(sentences.CASE_COLUMNS),
-        )
-        if more := len(cases) - len(shown):
-            print_line(f"... and {more} more.")
-    for probe, differences in sentences.sections(found):
-        rows = [
-            (sentences.row_name(metric, each), *sentences.cells(metric, each))
-            for metric, each in differences
-            if everything or (metric.better and tuple(each.by) in ((), metric.leads_with))
-            if everything or each.value is not None
-        ]
-        if rows:
-            print_line()
-            table((probe.title, *sentences.COLUMNS), rows)
-    print_line()
-    paragraph(
-        "Change is the second minus the first, over the cases that both runs answered. A "
-        "percentage changes in points. p is not adjusted for the other rows."
-    )
-    for note in sentences.notes(found):
-        paragraph(note)
-    if not everything:
-        runs = f"{found.first.run.id} {found.second.run.id}"
-        print_line(f"Every slice and case: overread compare {runs} --all")

@@ -56,7 +56,7 @@ For your own studies:
   {overread} fetch
   {overread} fetch {source}
   {overread} convert {source} \\
-      --name small --max-pixels 262144
+      --name small --max-pixels {one_tile}
   {overread} tui"""
 
 
@@ -143,6 +143,7 @@ def audit_and_report(
             passphrase=shlex.quote(str(home / demo_site.PASSPHRASE)),
             overread=_how_invoked(),
             source=demo_site.SOURCE,
+            one_tile=demo_site.ONE_TILE,
         )
     )
 

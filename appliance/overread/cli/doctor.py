@@ -1,7 +1,5 @@
 """The command that says what this machine can run."""
 
-from dataclasses import asdict
-
 import click
 
 from overread.cli.options import json_option
@@ -27,7 +25,7 @@ def doctor(weights: str | None, as_json: bool) -> None:
     checks = examine(Folders.from_environment())
     if as_json:
         ok = all(check.status != "problem" for check in checks)
-        return emit({"ok": ok, "checks": list(map(asdict, checks))})
+        return emit({"ok": ok, "checks": checks})
     width = max(len(check.topic) for check in checks)
     for check in checks:
         print_line(f"{check.status.upper():8} {check.topic:{width}}  {check.detail}")
@@ -38,7 +36,7 @@ def doctor(weights: str | None, as_json: bool) -> None:
 
 def _show_routes(found: Routes, as_json: bool) -> None:
     if as_json:
-        return emit(found.as_json())
+        return emit(found)
     packed = f", quantised with {found.quantisation}" if found.quantisation else ""
     print_line(f"Architecture: {found.architecture}{packed}")
     for route in found.routes:

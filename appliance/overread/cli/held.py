@@ -5,23 +5,22 @@ from pathlib import Path
 
 import click
 
-from overread.cli.options import json_option, user_option
+from overread.cli.options import NEW_FILE, json_option, user_option
 from overread.cli.options.cohorts import cohort_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, print_line, table, wrote_png
 from overread.ingest.burned_in.lettering import Box
 from overread.ingest.images.render import Picture
 from overread.services.cohorts import held as use_case
-from overread.services.cohorts.held import apply_mask, list_held, view_image
 from overread.services.cohorts.preview import write_png
 from overread.services.folders import Folders
 
 
-def _parse_boxes(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[list[int]]:
+def _parse_boxes(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[Box]:
     boxes = [box.replace(" ", "").split(",") for box in given]
     if not all(len(box) == 4 and all(map(str.isdecimal, box)) for box in boxes):
         raise click.BadParameter("give four whole numbers, as LEFT,TOP,RIGHT,BOTTOM")
-    return [list(map(int, box)) for box in boxes]
+    return [Box(*map(int, box)) for box in boxes]
 
 
 _box_option = click.option(
@@ -50,7 +49,7 @@ def list_(cohort: str, as_json: bool) -> None:
 
     Example: overread held list --cohort chest
     """
-    waiting = list_held(unlock_vault(Folders.from_environment()), cohort)
+    waiting = use_case.list_held(unlock_vault(Folders.from_environment()), cohort)
     if as_json:
         return emit({"cohort": cohort, "held": waiting})
     if not waiting:
@@ -64,17 +63,17 @@ def list_(cohort: str, as_json: bool) -> None:
 @held.command()
 @click.argument("image")
 @cohort_option
-@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--out", required=True, type=NEW_FILE)
 @_box_option
 @user_option
 @json_option
-def show(image: str, cohort: str, out: Path, box: list[list[int]], as_json: bool) -> None:
+def show(image: str, cohort: str, out: Path, box: list[Box], as_json: bool) -> None:
     """Write a held image as a PNG, which is not encrypted. --box tries a mask on it.
 
     Example: overread held show 3fa81c02 --cohort chest --out look.png
     """
-    shown, boxes = view_image(unlock_vault(Folders.from_environment()), cohort, image)
-    write_png(apply_mask(shown, [Box(*edges) for edges in box]) if box else Picture(shown), out)
+    shown, boxes = use_case.view_image(unlock_vault(Folders.from_environment()), cohort, image)
+    write_png(use_case.apply_mask(shown, box) if box else Picture(shown), out)
     if as_json:
         return emit({"out": str(out), "width": shown.width, "height": shown.height, "boxes": boxes})
     wrote_png(out, shown.size)
@@ -109,14 +108,12 @@ def release(images: tuple[str, ...], cohort: str, every: bool, as_json: bool) ->
 @_box_option
 @user_option
 @json_option
-def mask(image: str, cohort: str, box: list[list[int]], as_json: bool) -> None:
+def mask(image: str, cohort: str, box: list[Box], as_json: bool) -> None:
     """Black out boxes for good, and make the image a case.
 
     Example: overread held mask 3fa81c02 --cohort chest --box 0,0,400,60
     """
-    use_case.mask(
-        unlock_vault(Folders.from_environment()), cohort, image, [Box(*edges) for edges in box]
-    )
+    use_case.mask(unlock_vault(Folders.from_environment()), cohort, image, box)
     _show_done("masked", [image], as_json)
 
 

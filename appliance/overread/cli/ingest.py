@@ -5,7 +5,7 @@ from typing import Unpack
 
 import click
 
-from overread.cli.options import FILE, json_option, user_option
+from overread.cli.options import FILE, FILE_OR_FOLDER, json_option, user_option
 from overread.cli.options.cohorts import (
     ImageFlags,
     ReportFlags,
@@ -20,7 +20,7 @@ from overread.cli.options.cohorts import (
     sheet_options,
 )
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import emit, print_notice, show_progress
+from overread.cli.output import emit, print_warnings, show_progress
 from overread.cli.output.cohorts import show_columns, show_ingested
 from overread.services.cohorts import ingest as use_case
 from overread.services.cohorts.annotations import Annotations
@@ -35,7 +35,7 @@ class _Flags(ImageFlags, ReportFlags, SheetFlags):
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.argument("paths", nargs=-1, type=FILE_OR_FOLDER)
 @cohort_option
 @click.option("--labels", type=FILE, help="A label sheet: CSV, TSV, XLSX, XLS or ODS.")
 @click.option(
@@ -108,7 +108,6 @@ def ingest(
         emit(summary)
     else:
         show_ingested(summary)
-    for warning in summary.warnings:
-        print_notice(f"Warning: {warning}")
+    print_warnings(*summary.warnings)
     if failure := (no_image(summary) if paths else no_report(summary)):
         raise failure

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import click
 
-from overread.cli.options import json_option, user_option
+from overread.cli.options import NEW_FILE, json_option, user_option
 from overread.cli.options.audits import audit_spec, order_options
 from overread.cli.options.cohorts import cohort_option
 from overread.cli.options.unlocking import unlock_vault
@@ -16,7 +16,6 @@ from overread.core.records import Record
 from overread.services.audit.mining_ahead import mine_ahead
 from overread.services.folders import Folders
 from overread.services.review import pair_review as use_case
-from overread.services.review.pair_review import write_images
 
 _NUMBER = click.IntRange(1, 2**62)
 
@@ -81,14 +80,16 @@ def list_pairs(cohort: str, as_json: bool) -> None:
 @pairs.command()
 @click.argument("number", type=_NUMBER)
 @cohort_option
-@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--out", required=True, type=NEW_FILE)
 @user_option
 def show(number: int, cohort: str, out: Path) -> None:
     """Write a pair's two images side by side, as a PNG that is not encrypted.
 
     Example: overread pairs show 3 --cohort chest --out pair.png
     """
-    pair, size = write_images(unlock_vault(Folders.from_environment()), cohort, number, out)
+    pair, size = use_case.write_images(
+        unlock_vault(Folders.from_environment()), cohort, number, out
+    )
     print_line(f"{pair.first.question} Left: {pair.first.gold}. Right: {pair.second.gold}.")
     wrote_png(out, size)
 

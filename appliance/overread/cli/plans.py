@@ -1,7 +1,6 @@
 """The commands that write a plan and check it against a cohort."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from overread.analysis.cohorts import cohort_lines
 from overread.analysis.plan_check import in_words
 from overread.analysis.plan_check.record import PlanCheck
 from overread.battery.uses.limits import limits_of
-from overread.cli.options import FILE, json_option, names, user_option
+from overread.cli.options import FILE, NEW_FILE, json_option, names, user_option
 from overread.cli.options.audits import audit_spec, route_options
 from overread.cli.options.cohorts import cohort_option
 from overread.cli.options.judges import judge_options
@@ -38,7 +37,7 @@ def plan() -> None:
 
 
 @plan.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=NEW_FILE)
 @cohort_option
 @click.option(
     "--use",
@@ -163,7 +162,7 @@ def _check(
             {
                 "plan": str(file),
                 "warnings": checked.warnings,
-                "predictors": list(map(asdict, predictors)),
+                "predictors": predictors,
                 "cohort": counts,
                 "route": {"kind": route.kind, "probabilities": route.probabilities},
                 "judge": route.judge,
@@ -188,7 +187,7 @@ def _check(
                 f"  {attribute}: {best.finding or 'the question set'}, "
                 f"{best.value:.1%} ({best.low:.1%} to {best.high:.1%})"
             )
-        print_line("")
+        print_line()
     _show_prospects(checked)
 
 

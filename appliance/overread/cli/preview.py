@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from overread.cli.options import FILE, json_option
+from overread.cli.options import FILE, NEW_FILE, json_option
 from overread.cli.output import emit, print_notice, wrote_png
 from overread.services.cohorts import preview as use_case
 
 
 @click.command()
 @click.argument("file", type=FILE)
-@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--out", required=True, type=NEW_FILE)
 @click.option("--frame", type=click.IntRange(min=1), default=1, help="Counted from 1.")
 @click.option(
     "--show-held", is_flag=True, help="Render it even if it is held, marked up or rejected."

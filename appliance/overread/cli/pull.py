@@ -15,7 +15,7 @@ from overread.cli.options.cohorts import (
     parse_rule,
 )
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import emit, print_line, print_notice
+from overread.cli.output import emit, print_line, print_warnings
 from overread.cli.output.cohorts import show_ingested
 from overread.cli.output.events import printing_events
 from overread.services.folders import Folders
@@ -165,6 +165,5 @@ def pull(
         show_ingested(summary)
         for line in summary.lines():
             print_line(line)
-    for warning in summary.warnings:
-        print_notice(f"Warning: {warning}")
+    print_warnings(*summary.warnings)
     summary.require_complete()

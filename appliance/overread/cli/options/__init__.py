@@ -17,7 +17,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 NEW_PASSPHRASE = "OVERREAD_NEW_PASSPHRASE_FILE"
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FILE_OR_FOLDER = click.Path(exists=True, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+DEVICE = click.Choice(["cpu", "cuda"])
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:

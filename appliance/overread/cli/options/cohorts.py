@@ -7,7 +7,7 @@ from typing import Literal, TypedDict
 
 import click
 
-from overread.cli.options import names, together
+from overread.cli.options import FILE_OR_FOLDER, names, together
 from overread.core.consensus import CHOICES, DisagreementRule, Label
 from overread.core.months import checked_month
 from overread.core.pick_rule import SlicePick
@@ -127,7 +127,7 @@ report_options = together(
     click.option(
         "--reports",
         multiple=True,
-        type=click.Path(exists=True, path_type=Path),
+        type=FILE_OR_FOLDER,
         help="Radiologists' reports: a sheet, HL7, FHIR, DICOM SR, or a folder. May be repeated.",
     ),
     click.option(

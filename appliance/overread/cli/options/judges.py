@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from overread.cli.options import FILE, together
+from overread.cli.options import DEVICE, FILE, together
 from overread.core.choices import JudgeChoice
 
 Choice = TypeVar("Choice", bound=JudgeChoice)
@@ -25,7 +25,7 @@ def _options(flag: str, whose: str, what: str) -> Callable[[Any], Any]:
         ),
         click.option(
             f"{flag}-device",
-            type=click.Choice(["cpu", "cuda"]),
+            type=DEVICE,
             help=f"Where the {whose} runs, if it is an instruct judge on this machine.",
         ),
         click.option(
@@ -37,20 +37,16 @@ def _options(flag: str, whose: str, what: str) -> Callable[[Any], Any]:
     )
 
 
-judge_options = together(
-    _options(
-        "--judge",
-        "judge",
-        "An instruct judge: a converted model, a weights folder or a local server's URL. "
-        "Default: the compact judge.",
-    )
+judge_options = _options(
+    "--judge",
+    "judge",
+    "An instruct judge: a converted model, a weights folder or a local server's URL. "
+    "Default: the compact judge.",
 )
-against_options = together(
-    _options(
-        "--against",
-        "second judge",
-        "A second judge to measure on the same rows: `compact`, or anything that --judge takes.",
-    )
+against_options = _options(
+    "--against",
+    "second judge",
+    "A second judge to measure on the same rows: `compact`, or anything that --judge takes.",
 )
 
 

@@ -35,6 +35,11 @@ def print_notice(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
+def print_warnings(*warnings: str) -> None:
+    for warning in warnings:
+        print_notice(f"Warning: {warning}")
+
+
 def paragraph(text: str, style: str = "", opening: str = "") -> None:
     """Print wrapped text. Its later lines are indented by the width of any `opening`."""
     console = Console()

@@ -1,8 +1,6 @@
 """Prints a draft beside its signed report."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
 
 from overread.analysis.cases.marked_drafts import MarkedDraft, Piece
 from overread.cli.output import paragraph, print_line, table
@@ -16,10 +14,6 @@ def show_draft(draft: MarkedDraft, *, piped: int = 100) -> None:
     paragraph(draft.summary, "bold")
     for error in draft.errors:
         paragraph(error.words)
-
-
-def drafts_as_json(drafts: Sequence[MarkedDraft]) -> list[dict[str, Any]]:
-    return list(map(asdict, drafts))
 
 
 def _marked(pieces: Sequence[Piece]) -> str:

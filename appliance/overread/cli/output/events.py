@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from overread.cli.output import print_notice, show_progress
+from overread.cli.output import print_notice, print_warnings, show_progress
 from overread.core.events import Estimated, Event, Listener, Notice, Progressed, RunStarted
 from overread.core.progress import Progress
 
@@ -21,8 +21,10 @@ def printing_events() -> Iterator[Listener]:
         bars.close()
         progress = None
         match event:
-            case Notice(text=text, is_warning=is_warning):
-                print_notice(f"Warning: {text}" if is_warning else text)
+            case Notice(text=text, is_warning=True):
+                print_warnings(text)
+            case Notice(text=text):
+                print_notice(text)
             case Estimated(forecast=forecast):
                 print_notice(str(forecast))
             case RunStarted(run=run):

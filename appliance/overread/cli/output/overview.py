@@ -11,8 +11,7 @@ from overread.report.public_results import public_overview
 _WIDEST = 80
 
 
-def show_overview(results: Results, most: int | None = None) -> None:
-    """Print the answers. `most` caps each one's details and pictures."""
+def show_overview(results: Results) -> None:
     console = Console()
-    for role, text in lines_of(public_overview(results), min(console.width, _WIDEST), most):
+    for role, text in lines_of(public_overview(results), min(console.width, _WIDEST)):
         console.print(Text(printable(text), "bold" if role == "question" else ""), soft_wrap=True)
