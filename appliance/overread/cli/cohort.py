@@ -7,14 +7,7 @@ import click
 
 from overread.cli.options import FILE, NEW_FILE, json_option, names, user_option
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import (
-    emit,
-    fields,
-    paragraph,
-    print_line,
-    print_warnings,
-    table,
-)
+from overread.cli.output import emit, fields, paragraph, print_line, print_warnings, table
 from overread.services.audit.plans import read_plan
 from overread.services.cohorts import choosing
 from overread.services.cohorts.choice_summary import COUNT_HEADINGS, SIZE_HEADINGS, Choice

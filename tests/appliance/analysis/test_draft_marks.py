@@ -8,7 +8,7 @@ import pytest
 
 from marked_drafts import COUNTS, build, truth
 from overread.analysis.review.draft_strata import DraftStratum, impute_outcomes
-from overread.cli.review_marks import ask_for_marks
+from overread.cli.review.prompts import ask_for_marks
 from overread.core.draft_errors import ERRORS
 from overread.core.draft_marks import agreed
 from overread.core.errors import OverreadError

@@ -1,4 +1,7 @@
-"""Asks at the terminal for a draft's errors, for `overread review grade`."""
+"""Asks at the terminal for a reply's grade or a draft's errors, for `overread review grade`.
+
+Each question returns the answer, or None to go back, or an empty string to stop.
+"""
 
 import sys
 
@@ -13,8 +16,19 @@ from overread.services.review.marking import KINDS
 _LETTERS = dict(zip("mfspzcio", KINDS, strict=True))
 
 
+def ask_for_grade(item: ReviewItem, *, may_go_back: bool) -> str | None:
+    keys = {"?" if n == len(item.answers) else str(n): a for n, a in enumerate(item.answers, 1)}
+    paragraph(f"\n{item.ask}", "bold")
+    for key, answer in keys.items():
+        print_line(f"  {key:>2}  {' '.join(item.answers[answer].split())}")
+    letters = {"y": "yes", "n": "no"} if "yes" in item.answers else {}
+    known = {**letters, **{a.lower(): a for a in item.answers}, **keys, **_leaving(may_go_back)}
+    while True:
+        if (typed := _typed(may_go_back)) in known:
+            return known[typed]
+
+
 def ask_for_marks(item: ReviewItem, *, may_go_back: bool) -> str | None:
-    """Return the answer, or None to go back, or an empty string to stop."""
     offered: dict[str, Mark] = {}
     number = 0
     for side in item.sides:
@@ -33,11 +47,18 @@ def ask_for_marks(item: ReviewItem, *, may_go_back: bool) -> str | None:
     plain = {"n": NO_ERRORS, "x": NO_REPORT, "?": UNSURE}
     for key, answer in plain.items():
         print_line(f"   {key}  {item.answers[answer]}")
-    whole: dict[str, str | None] = {**plain, "q": "", **({"<": None} if may_go_back else {})}
-    while True:
-        click.echo(f"Answer ({'< goes back, ' if may_go_back else ''}q stops): ", nl=False)
-        if (typed := (sys.stdin.readline() or "q").strip().lower()) in whole:
-            return whole[typed]
+    whole = {**plain, **_leaving(may_go_back)}
+    while (typed := _typed(may_go_back)) not in whole:
         if (keys := set(typed.replace(",", " ").split())) and keys <= offered.keys():
             marks = [offered[key] for key in keys]
             return written([*{m for m in marks if m.finding}, *(m for m in marks if not m.finding)])
+    return whole[typed]
+
+
+def _leaving(may_go_back: bool) -> dict[str, str | None]:
+    return {"q": "", "<": None} if may_go_back else {"q": ""}
+
+
+def _typed(may_go_back: bool) -> str:
+    click.echo(f"Answer ({'< goes back, ' if may_go_back else ''}q stops): ", nl=False)
+    return (sys.stdin.readline() or "q").strip().lower()
