@@ -39,6 +39,8 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     yield "Run", f"{results.run.id}, started {results.run.started}, {state}"
     if run_spec.monitors:
         yield "Monitors", f"{run_spec.monitors}, whose plan it applies to a later period"
+    if results.coverage:
+        yield "Figures", results.coverage.in_words()
     yield "Model", model_name(run_spec.model)
     yield from plan_heading(run_spec.plan, run_spec.cohort)
     yield from thresholds.heading(results.run)

@@ -27,6 +27,7 @@ from overread.analysis.local_prevalence import LocalPrevalence, local_prevalence
 from overread.analysis.profile_summary import summarise_profile
 from overread.analysis.results_record import (
     Attempt,
+    Coverage,
     CriterionResult,
     MetricResult,
     ResultsRecord,
@@ -57,6 +58,7 @@ class Results:
         amended_after: A run whose replies were already known when the limits were set.
         lost_overrides: The run continues one whose judge was overridden, without those overrides.
         outdated_labels: The number of its labels that reviewers have corrected since.
+        coverage: For an unfinished run, the trials that `figures` are made from.
     """
 
     run: Run
@@ -69,6 +71,7 @@ class Results:
     amended_after: str | None = None
     lost_overrides: bool = False
     outdated_labels: int = 0
+    coverage: Coverage | None = None
 
     @property
     def complete(self) -> bool:
@@ -160,6 +163,11 @@ class Results:
         notes = []
         if not self.complete:
             notes.append("The run is incomplete: the figures cover only what has been answered.")
+        if self.coverage and not self.coverage.current:
+            notes.append(
+                f"The figures are {self.coverage.in_words()}. `overread results {self.run.id} "
+                "--current` computes them from every trial, which takes longer."
+            )
         if self.has_examples:
             notes.append(
                 "Example limits are in use. The papers set none and this site has not adopted "
@@ -260,6 +268,7 @@ class Results:
             agreement=self.agreement,
             attempts=self.attempts,
             changes=self.changes,
+            coverage=self.coverage,
             monitors=run_spec.monitors,
         )
 

@@ -73,6 +73,29 @@ class SkippedProbe(Record):
     reason: str
 
 
+class Coverage(Record):
+    """What the figures of an unfinished run are made from.
+
+    Attributes:
+        current: They are of all the trials that are stored now.
+        trials: The trials that they cover, of the `stored_trials` that have ended so far.
+        computed: When those trials were read.
+    """
+
+    current: bool
+    trials: int
+    stored_trials: int
+    computed: str
+
+    def in_words(self) -> str:
+        if self.current:
+            return f"all {self.stored_trials:,} trials that have ended so far"
+        return (
+            f"NOT CURRENT: {self.trials:,} of the {self.stored_trials:,} trials that have ended, "
+            f"as they were at {self.computed}"
+        )
+
+
 class ResultsRecord(Record):
     run: str
     complete: bool
@@ -102,6 +125,7 @@ class ResultsRecord(Record):
     agreement: Mapping[str, TaskAgreement]
     attempts: Sequence[Attempt]
     changes: Sequence[str]
+    coverage: Coverage | None = None
     monitors: str | None = None
 
 

@@ -1,6 +1,7 @@
 """Stores runs, and the observations of their trials."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
@@ -20,6 +21,23 @@ from overread.vault.database import Encrypted
 from overread.vault.ruling_links import ruling_links
 
 _STATS, _METRIC_VALUES = TypeAdapter(RunStats), TypeAdapter(list[MetricValue])
+
+
+_INTERIM = "unfinished"
+"""An unfinished run's figures are cached where a finished one's corrections are, in this state."""
+
+
+class StoredTrials(NamedTuple):
+    """Some of a probe's trials. Storing any trial, even one that replaces another, changes this.
+
+    Attributes:
+        last: The place among the probe's trials of the last of them.
+        newest: The row that was written last.
+    """
+
+    number: int
+    last: int
+    newest: int
 
 
 class _Subject(NamedTuple):
@@ -104,6 +122,32 @@ class Runs:
                 "UPDATE runs SET finished = ?, figures = ? WHERE id = ?",
                 [now(), canonical(figures), run],
             )
+            db.execute("DELETE FROM corrections WHERE run = ?", [run])
+
+    def interim(self, run: str) -> str | None:
+        """Return the figures that were last stored for an unfinished run, as JSON."""
+        row = self._store.row(
+            "SELECT document FROM corrections WHERE run = ? AND state = ?", run, _INTERIM
+        )
+        return row["document"] if row else None
+
+    def keep_interim(self, run: str, document: str) -> None:
+        """Store a run's figures so far, unless it has finished in the meantime."""
+        with self._store.transaction() as db:
+            db.execute(
+                "INSERT OR REPLACE INTO corrections "
+                "SELECT id, ?, ? FROM runs WHERE id = ? AND finished IS NULL",
+                [_INTERIM, document, run],
+            )
+
+    def stored_trials(self, run: str, probe: str, most: int = -1) -> StoredTrials:
+        """Describe a probe's stored trials, or only the first so many. Only an index is read."""
+        [row] = self._store.rows(
+            "SELECT count(*), coalesce(max(number), -1), coalesce(max(place), 0) FROM (SELECT "
+            "number, rowid AS place FROM trials WHERE run = ? AND probe = ? ORDER BY 1 LIMIT ?)",
+            *(run, probe, most),
+        )
+        return StoredTrials(*row.values())
 
     def all(self) -> list[Run]:
         """Return every run, the latest first."""
@@ -153,11 +197,14 @@ class Runs:
             rulings = ruling_links(self._store, row["rulings"], exchanges)
             yield TrialRecord(probe, row["number"], exchanges, rulings, seen)
 
-    def observation_rows(self, run: str, probe: str) -> Iterator[ObservationRow]:
+    def observation_rows(
+        self, run: str, probe: str, only: StoredTrials | None = None
+    ) -> Iterator[ObservationRow]:
         """Yield the trials' observations in order, as the rows that figures are computed from."""
         for row in self._store.rows(
-            "SELECT observations FROM trials WHERE run = ? AND probe = ? ORDER BY number",
-            *(run, probe),
+            "SELECT observations FROM trials WHERE run = ? AND probe = ? AND number <= ? "
+            "AND +rowid <= ? ORDER BY number",
+            *(run, probe, *((only.last, only.newest) if only else (sys.maxsize, sys.maxsize))),
         ):
             about, patients = None, cast(tuple[str, ...], ())
             for measure, subjects, value, by, *judged in json.loads(row["observations"]):

@@ -167,7 +167,7 @@ def _table_rows(path: Path, encoding: str | None) -> Iterator[QuestionRow]:
     for table in tables:
         for row in table.rows:
             where = Where(table.worksheet if len(tables) > 1 else "", row.number)
-            if table.ragged and any(row.cells[len(table.header.cells) :]):
+            if table.is_overfull(row):
                 raise _unreadable(f"has more cells than headings in row {where}")
             if row.cells != table.header.cells:
                 cells = {heading: row[n] for n, heading in enumerate(table.header.cells)}

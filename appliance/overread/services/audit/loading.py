@@ -9,12 +9,13 @@ from overread.core.observation import MetricValue
 from overread.core.plan import Result
 from overread.core.run import Run
 from overread.services.audit.attempts import earlier_attempts
+from overread.services.audit.interim import figures_so_far
 from overread.services.review.corrections import load_agreement, review_state_of
 from overread.vault.store import Vault
 
 
 def figures_of_run(vault: Vault, run: Run) -> list[MetricValue]:
-    """Compute the figures of the trials that are stored by now, for the probes that still exist."""
+    """Compute a run's figures afresh from all of its trials, for the probes that still exist."""
     seed = run.spec.plan.seed
     running = (probes()[name] for name in run.spec.probes if name in probes())
     return [
@@ -29,8 +30,11 @@ def verdict_of(vault: Vault, run: Run) -> Result:
     return Results(run, review_state_of(vault, run).over(run)).verdict
 
 
-def results_of(vault: Vault, run: Run) -> Results:
-    """Return a finished run's results as corrected by grades, or an unfinished run's so far."""
+def results_of(vault: Vault, run: Run, *, quick: bool = False) -> Results:
+    """Return a finished run's results as corrected by grades, or an unfinished run's so far.
+
+    With `quick`, a large unfinished run's figures may cover fewer trials, and then say so.
+    """
     attempts: list[Attempt] = []
     last, earlier = None, earlier_attempts(vault, run)
     for other in earlier:
@@ -41,7 +45,9 @@ def results_of(vault: Vault, run: Run) -> Results:
         )
         last = other.spec
     review_state = review_state_of(vault, run)
-    figures = figures_of_run(vault, run) if run.figures is None else review_state.over(run)
+    figures, coverage = review_state.over(run), None
+    if not run.finished:
+        figures, coverage = figures_so_far(vault, run, quick=quick)
     changes = changes_between(last or run.spec, run.spec)
     erased = vault.erasures.time_of(run.id) is not None
     agreement = load_agreement(vault, run, review_state)
@@ -52,4 +58,5 @@ def results_of(vault: Vault, run: Run) -> Results:
         amended_after=known_before_the_limits(run, earlier),
         lost_overrides=was_overridden and not run.spec.judge.overrides,
         outdated_labels=len(vault.label_corrections.since(run.id)),
+        coverage=coverage,
     )

@@ -35,7 +35,7 @@ class _Stored(Record):
 
 def review_state_of(vault: Vault, run: Run) -> ReviewState:
     """Return a run's review state. A run that cannot be replayed keeps its last cached state."""
-    cached = vault.corrections.get(run.id)
+    cached = vault.corrections.get(run.id) if run.finished else None
     known = _parse(cached.document) if cached else ReviewState()
     if not can_be_replayed(vault, run):
         return replace(known, grades_needed=())
