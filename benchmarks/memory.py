@@ -1,59 +1,24 @@
-"""Peak memory and CPU time of `overread ingest`, on a cohort and on one ten times its size.
+"""Peak memory and CPU time of ingesting and auditing CT volumes, as the cohort grows.
 
-python benchmarks/memory.py FOLDER LABELS.csv
 python benchmarks/memory.py --ct SIDE [STUDIES ...]
 
-The sheet is keyed by AccessionNumber. Copies get identifiers of their own, and are shifted by a few
-pixels, so that none is a duplicate. They are written unencrypted, so use public data.
-
-With --ct, it ingests and audits studies of 300 drawn slices, SIDE pixels wide: 10, and then 100.
+Each study has 300 drawn slices, SIDE pixels wide. By default there are 10 studies, and then 100.
 """
 
-import csv
-import json
-import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
-from functools import partial
 from multiprocessing import Process
 from pathlib import Path
-from typing import Any
+
+from measuring import OVERREAD, measure
 
 SLICES = 300
 SERVER = Path(__file__).resolve().parents[1] / "examples/serve_function.py"
 
 
-def multiply(folder: Path, sheet: Path, times: int, out: Path) -> None:
-    # Imported here, since a child's peak counts its parent's memory at the fork.
-    import imagecodecs
-    import numpy as np
-    import pydicom
-    from pydicom.encaps import encapsulate
-
-    with sheet.open(newline="") as stream:
-        rows = {row["AccessionNumber"]: row for row in csv.DictReader(stream)}
-    copies = []
-    for path in (path for path in folder.rglob("*") if path.is_file()):
-        dataset = pydicom.dcmread(path)
-        pixels, row, patient = dataset.pixel_array, rows[dataset.AccessionNumber], dataset.PatientID
-        for copy in range(times):
-            dataset.AccessionNumber = f"C{len(copies):07}"
-            dataset.PatientID = f"{patient}-{copy}"
-            dataset.StudyInstanceUID = pydicom.uid.generate_uid(None)
-            dataset.SOPInstanceUID = pydicom.uid.generate_uid(None)
-            shifted = imagecodecs.jpeg8_encode(np.roll(pixels, 8 * copy, axis=0), level=90)
-            dataset.PixelData = encapsulate([shifted])
-            dataset.save_as(out / f"{dataset.AccessionNumber}.dcm")
-            copies.append(row | {key: dataset.get(key) for key in ("AccessionNumber", "PatientID")})
-    with (out / "labels.csv").open("w", newline="") as stream:
-        writer = csv.DictWriter(stream, copies[0])
-        writer.writeheader()
-        writer.writerows(copies)
-
-
 def draw_scans(side: int, studies: int, out: Path) -> None:
+    # Imported here, since a child's peak counts its parent's memory at the fork.
     import numpy as np
     from pydicom import uid
 
@@ -79,24 +44,6 @@ def draw_scans(side: int, studies: int, out: Path) -> None:
     (out / "labels.csv").write_text("\n".join(rows) + "\n")
 
 
-def measure(scratch: Path, *arguments: str | Path) -> tuple[dict[str, Any], str]:
-    """Run a command, and return its JSON with words for its peak memory and CPU time.
-
-    The peak is measured from the first line of progress, since deriving the key takes 256 MiB.
-    """
-    (passphrase := scratch / "passphrase").write_text("a benchmark's passphrase\n")
-    site = {"OVERREAD_HOME": str(scratch / "site"), "OVERREAD_PASSPHRASE_FILE": str(passphrase)}
-    with (scratch / "out").open("w") as out:
-        command = [sys.executable, "-m", "overread", *arguments, "--json"]
-        child = subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE, env=os.environ | site)
-        if child.stderr.readline():
-            Path(f"/proc/{child.pid}/clear_refs").write_text("5")  # resets the peak
-        child.stderr.read()
-        _, _, usage = os.wait4(child.pid, 0)
-    cost = f"peak {usage.ru_maxrss / 1024:.0f} MiB, CPU {usage.ru_utime + usage.ru_stime:.0f} s"
-    return json.loads((scratch / "out").read_text()), cost
-
-
 def audit_volumes(scratch: Path) -> None:
     """Audit the cohort on 16 slices of each volume and of its prior, with a model that says no."""
     (profile := scratch / "profile.toml").write_text('format = 1\nshow = ["prior", "volume"]\n')
@@ -106,31 +53,26 @@ def audit_volumes(scratch: Path) -> None:
         model = ["--model", server.stdout.readline().strip(), "--served-model", "no"]
         plan = ["--cohort", "c", "--probes", "factuality", "--profile", profile]
         try:
-            print("audit:", measure(scratch, "audit", *model, *plan)[1], flush=True)
+            cost = measure(scratch, [*OVERREAD, "audit", *model, *plan], from_progress=True)
+            print(f"audit: {cost}", flush=True)
         finally:
             server.terminate()
 
 
-def run(write: Callable[[Path], None], *, are_volumes: bool = False) -> None:
+def run(side: int, studies: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         (export := scratch / "export").mkdir()
-        writing = Process(target=write, args=(export,))
+        writing = Process(target=draw_scans, args=(side, studies, export))
         writing.start()
         writing.join()
-        measure(scratch, "init")
-        flags = ["--labels", export / "labels.csv", *["--whole-studies"] * are_volumes]
-        summary, cost = measure(scratch, "ingest", export, "--cohort", "c", *flags)
-        volumes, held = summary["study_parts"]["volumes"], summary["held"]
-        print(f"{summary['images']} cases, {volumes} volumes, {held} held: {cost}", flush=True)
-        if are_volumes:
-            audit_volumes(scratch)
+        measure(scratch, [*OVERREAD, "init"])
+        flags = ["--cohort", "c", "--labels", export / "labels.csv", "--whole-studies"]
+        cost = measure(scratch, [*OVERREAD, "ingest", export, *flags], from_progress=True)
+        print(f"{cost.said['study_parts']['volumes']} volumes: {cost}", flush=True)
+        audit_volumes(scratch)
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "--ct":
-        for studies in sys.argv[3:] or (10, 100):
-            run(partial(draw_scans, int(sys.argv[2]), int(studies)), are_volumes=True)
-    else:
-        for times in (1, 10):
-            run(partial(multiply, Path(sys.argv[1]), Path(sys.argv[2]), times))
+    for count in sys.argv[3:] or (10, 100):
+        run(int(sys.argv[2]), int(count))
