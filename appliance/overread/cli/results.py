@@ -22,17 +22,23 @@ from overread.services.folders import Folders
 @click.command()
 @click.argument("run", required=False)
 @click.option("--all", "every_slice", is_flag=True, help="Show every slice of every figure.")
+@click.option(
+    "--current",
+    is_flag=True,
+    help="For a large unfinished run, compute the figures from every trial. It takes longer.",
+)
 @fail_on_option
 @user_option
 @json_option
-def results(run: str | None, every_slice: bool, fail_on: str | None, as_json: bool) -> None:
+def results(
+    run: str | None, every_slice: bool, current: bool, fail_on: str | None, as_json: bool
+) -> None:
     """Show a run's figures and verdict; the latest run's by default.
 
     Example: overread results r-0002 --all
     """
-    conclude(
-        view_results(unlock_vault(Folders.from_environment()), run), fail_on, as_json, every_slice
-    )
+    found = view_results(unlock_vault(Folders.from_environment()), run, quick=not current)
+    conclude(found, fail_on, as_json, every_slice)
 
 
 @click.command()

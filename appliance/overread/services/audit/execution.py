@@ -15,6 +15,7 @@ from overread.core.run import Run, RunStats
 from overread.core.threshold import ROC, usable
 from overread.runner import Runner
 from overread.services.audit.cut_offs import CutOffWatch
+from overread.services.audit.interim import keeping_figures
 from overread.services.audit.loading import figures_of_run, results_of
 from overread.services.audit.run_setup import setup_of_run
 from overread.vault.store import Vault
@@ -53,7 +54,8 @@ def execute_run(
 
     models: dict[Role, ModelHandle[BaseInfo]] = {"candidate": candidate}
     models["judge"] = replace(judge, load=load_judge)
-    runner = Runner(vault, run.id, running, models, progress_to(listener), stats)
+    progress = keeping_figures(vault, run, progress_to(listener))
+    runner = Runner(vault, run.id, running, models, progress, stats)
     runner.neighbours = neighbour_shift_of(run.spec.model)
     if source:
         runner.failed, runner.stored_only = vault.exchanges.failures(source), True

@@ -42,7 +42,7 @@ def state(vault: Vault, folders: Folders, run: str | None = None) -> AuditState:
 def results(vault: Vault, run: str) -> Results:
     """Reload a run's results, for a view that has already been logged."""
     vault.require("results.view")
-    return results_of(vault, vault.runs.get(run))
+    return results_of(vault, vault.runs.get(run), quick=True)
 
 
 def stop(vault: Vault, folders: Folders) -> None:

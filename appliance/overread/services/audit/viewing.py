@@ -10,11 +10,11 @@ from overread.services.review.corrections import review_state_of
 from overread.vault.store import Vault
 
 
-def view_results(vault: Vault, run: str | None) -> Results:
+def view_results(vault: Vault, run: str | None, *, quick: bool = True) -> Results:
     """Return a run's results, by default the latest run's. The view is logged."""
     found = vault.runs.get(run)
     vault.log.record("results.view", run=found.id)
-    return results_of(vault, found)
+    return results_of(vault, found, quick=quick)
 
 
 def list_runs(vault: Vault) -> list[ListedRun]:
