@@ -17,11 +17,12 @@ from overread.core.cohort_counts import Prediction, RunCohort, SampleSource
 from overread.core.draft_errors import ERRORS
 from overread.core.errors import ModelError
 from overread.core.messages import JudgeHandle, ModelHandle
-from overread.core.model_info import BaseInfo, JudgeInfo, ModelInfo, cluster_of
+from overread.core.model_info import BaseInfo, ModelInfo, cluster_of
 from overread.core.plan import Plan
 from overread.core.run import METHOD, Run, RunSpec
 from overread.judge.version import rules_digest
 from overread.sandbox import kernel
+from overread.services.audit.run_setup import setup_of_run
 from overread.stats.confounding import with_recorded_confounders
 from overread.vault.store import Vault
 
@@ -109,6 +110,14 @@ def _amended_after(source: Run, plan: Plan) -> str | None:
     return source.spec.amended_after if same else source.id
 
 
+def setup_again(vault: Vault, run: Run, judge: JudgeHandle) -> tuple[Setup, RunCohort]:
+    """Return the setup and the cases' summary for a new run that retries or rescores this one."""
+    stored = setup_of_run(vault, run)
+    about = summarise_again(vault, run, stored.cohort)
+    cohort = with_recorded_confounders(stored.cohort, about)
+    return replace(stored, cohort=cohort, abilities=_abilities_again(run, judge)), about
+
+
 def summarise_again(vault: Vault, run: Run, cohort: Cohort) -> RunCohort:
     """Summarise a run's cases, or part of them, for a new run that takes them over."""
     was = narrowed(run.spec.cohort, cohort.cases, run.spec.plan.profile)
@@ -129,7 +138,7 @@ def summarise_again(vault: Vault, run: Run, cohort: Cohort) -> RunCohort:
     return counts_of(sampled).replace(sample=SampleSource(of=was.out_of, disjoint=False))
 
 
-def abilities_again(run: Run, judge: JudgeHandle) -> frozenset[str]:
+def _abilities_again(run: Run, judge: JudgeHandle) -> frozenset[str]:
     """Return what the probes may use in a new run that takes over this one's replies."""
     run_spec = run.spec
     able = judge.abilities | set(run_spec.model.abilities)
@@ -165,11 +174,7 @@ def _remarks(probe: Probe, own: Setup, whole: Setup) -> list[str]:
 
 def is_outdated(run: Run) -> bool:
     """Say whether this version would ask, read or score unlike the one that locked the run."""
-    return not (has_current_method(run) and has_current_rules(run.spec.judge))
-
-
-def has_current_rules(judge: JudgeInfo) -> bool:
-    return judge.rules in (None, rules_digest())
+    return not (has_current_method(run) and run.spec.judge.rules in (None, rules_digest()))
 
 
 def require_unchanged(run: Run, what: str, was: BaseInfo, now: ModelHandle[BaseInfo]) -> None:

@@ -13,18 +13,16 @@ from overread.core.run import Run
 from overread.core.threshold import require_findings
 from overread.services.audit.amending import amended_cohort, unanswerable
 from overread.services.audit.locking import (
-    abilities_again,
     is_outdated,
     lock_run,
     require_unchanged,
+    setup_again,
     summarise_again,
 )
 from overread.services.audit.preparing import Models, load_judge, load_judge_of_run
 from overread.services.audit.relabelling import with_corrected_labels
-from overread.services.audit.run_setup import setup_of_run
 from overread.services.folders import Folders
 from overread.services.models.resolver import allow_later_connection
-from overread.stats.confounding import with_recorded_confounders
 from overread.vault.store import Vault
 
 
@@ -41,14 +39,11 @@ def create_rescored_run(
     vault: Vault, run: Run, judge: JudgeHandle, plan: Plan, *, relabel: bool = False
 ) -> Run:
     """Lock a run that scores this one's replies again, under its plan or an amended one."""
-    run_spec, stored = run.spec, setup_of_run(vault, run)
-    about = summarise_again(vault, run, stored.cohort)
-    cohort = with_recorded_confounders(stored.cohort, about)
-    setup = replace(stored, cohort=cohort, abilities=abilities_again(run, judge))
+    run_spec, (setup, about) = run.spec, setup_again(vault, run, judge)
     obstacles = dict(run_spec.not_assessed)
     if plan != run_spec.plan:
-        require_findings(plan.threshold, vault.cohorts.findings(cohort.name))
-        cohort = amended_cohort(vault, run, cohort, plan)
+        require_findings(plan.threshold, vault.cohorts.findings(setup.cohort.name))
+        cohort = amended_cohort(vault, run, setup.cohort, plan)
         amended = replace(setup, cohort=cohort, plan=plan, pairs=vault.pairs.of_run(run.id, cohort))
         obstacles |= unanswerable(vault, run, setup, amended)
         about, setup = summarise_again(vault, run, cohort), amended

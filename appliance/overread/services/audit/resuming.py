@@ -16,12 +16,11 @@ from overread.core.run import Forecast, Run
 from overread.services.audit import rescoring
 from overread.services.audit.cost_estimate import estimate_cost
 from overread.services.audit.locking import (
-    abilities_again,
     is_outdated,
     least_sealed,
     lock_run,
     require_unchanged,
-    summarise_again,
+    setup_again,
 )
 from overread.services.audit.pair_mining import Encoders
 from overread.services.audit.plans import read_plan, with_uses_as_in
@@ -32,7 +31,6 @@ from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 from overread.services.models.candidate import load_candidate
 from overread.services.models.drafts.loading import load_drafts
-from overread.stats.confounding import with_recorded_confounders
 from overread.vault.store import Vault
 
 
@@ -90,10 +88,7 @@ def reopen(vault: Vault, run: Run, models: Models) -> Run:
         require_unchanged(run, "judge", run_spec.judge, judge)
         vault.runs.reopen(run, least_sealed(run))
         return vault.runs.get(run.id)
-    setup = setup_of_run(vault, run)
-    about = summarise_again(vault, run, setup.cohort)
-    cohort = with_recorded_confounders(setup.cohort, about)
-    setup = replace(setup, cohort=cohort, abilities=abilities_again(run, judge))
+    setup, about = setup_again(vault, run, judge)
     # A rescored run's plan may make requests that the model was never checked on.
     was = run_spec.model
     before = Checked(was.cautions, was.largest_shape if isinstance(was, LocalModelInfo) else None)
