@@ -211,6 +211,10 @@ class Plan:
     adopted: StrictBool = False
     attacks: SiteAttacks | None = None
 
+    def includes(self, probe: str) -> bool:
+        """Say whether it names this probe, or names none and so means them all."""
+        return not self.probes or probe in self.probes
+
     def sample_size(self, probe: str) -> int:
         return self.samples.get(probe, self.samples.get("default", DEFAULT_SAMPLE))
 

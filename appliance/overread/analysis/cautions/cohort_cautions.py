@@ -102,7 +102,7 @@ def _of_confounders(
                 f"The pairs of {matching.id} are matched on {attribute}, so limit {matching.id} by "
                 "finding too, or "
             )
-        elif plan.probes and matching.id not in plan.probes:
+        elif not plan.includes(matching.id):
             remedy = f"Add the probe {matching.id}, whose pairs are matched on {attribute}, or "
         else:
             remedy = f"The probe {matching.id} cannot be assessed here, so "

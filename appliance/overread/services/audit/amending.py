@@ -127,4 +127,4 @@ def _lacking(vault: Vault, run: Run, probe: Probe, setup: Setup) -> list[Request
 def _is_asked(criterion: Criterion, plan: Plan) -> bool:
     finding = criterion.by.get("finding")
     in_findings = not (finding and plan.findings) or finding in plan.findings
-    return in_findings and criterion.probe in (plan.probes or [criterion.probe])
+    return in_findings and plan.includes(criterion.probe)

@@ -25,7 +25,7 @@ class Foreseen(NamedTuple):
 def foresee_pairs(vault: Vault, setup: Setup, *, is_served: bool | None) -> Foreseen:
     """Forecast a plan's pairs, if it has the probe. `is_served` is None if no model is named."""
     plan, items = setup.plan, setup.cohort.closed
-    if PROBE.id not in (plan.probes or [PROBE.id]) or "questions" not in setup.abilities:
+    if not plan.includes(PROBE.id) or "questions" not in setup.abilities:
         return Foreseen(None)
     if published := brought(setup):
         counts = [_exactly("published", published)]

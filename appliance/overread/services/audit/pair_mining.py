@@ -45,7 +45,7 @@ class Encoders:
 
 def encoders_for(folders: Folders, plan: Plan, candidate: CandidateHandle | None) -> Encoders:
     """Return the encoders for a model. One with no vision tower to hand gets the neutral one."""
-    if plan.probes and PROBE.id not in plan.probes:
+    if not plan.includes(PROBE.id):
         return Encoders()
     named = image_encoder(folders, plan.pairs.encoder) if plan.pairs.encoder else None
     general = image_encoder(folders)
@@ -55,7 +55,7 @@ def encoders_for(folders: Folders, plan: Plan, candidate: CandidateHandle | None
 
 def wants_mining(setup: Setup) -> bool:
     """Say whether the run needs mined pairs. A question set with its own pairs needs none."""
-    planned = PROBE.id in (setup.plan.probes or [PROBE.id]) and "questions" in setup.abilities
+    planned = setup.plan.includes(PROBE.id) and "questions" in setup.abilities
     return planned and not published(setup.cohort) and bool(mining.contrasts(setup.cohort.closed))
 
 

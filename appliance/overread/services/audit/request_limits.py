@@ -192,7 +192,7 @@ def _how_to_shrink(setup: Setup, images: int, *, is_local: bool) -> str:
         ways.append("a lower --max-pixels with the weights, for a model that cuts tiles")
     if profile and profile.extra_tokens:
         ways.append("fewer `reasoning_tokens`")
-    if "drafting" in (setup.plan.probes or ("drafting",)):
+    if setup.plan.includes("drafting"):
         ways.append("fewer `draft_tokens` in a profile")
     ways.append("lower --open-tokens and --closed-tokens")
     return f"To make it smaller, use {', or '.join(ways)}."
