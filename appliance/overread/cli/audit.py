@@ -1,27 +1,23 @@
 """The command that runs the battery."""
 
-from dataclasses import asdict
 from typing import Any
 
 import click
 
-from overread.cli.options import (
-    json_option,
-    names,
-    user_option,
-)
+from overread.cli.options import json_option, names, user_option
 from overread.cli.options.audits import (
     audit_options,
     audit_spec,
     drafts_option,
     order_options,
+    refuse_drafts_with_a_model,
     server_options,
     worker_options,
 )
 from overread.cli.options.judges import judge_options
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.options.verdicts import conclude, fail_on_option
-from overread.cli.output import emit, print_line, print_notice
+from overread.cli.output import emit, print_line, print_warnings
 from overread.cli.output.events import printing_events
 from overread.services.audit.running import estimate_audit, run_audit
 from overread.services.audit.spec import AuditSpec
@@ -84,9 +80,8 @@ def audit(dry_run: bool, fail_on: str | None, as_json: bool, **flags: Any) -> No
     if dry_run:
         with printing_events() as listener:
             forecast = estimate_audit(folders, vault, spec, listener)
-        for warning in forecast.warnings:
-            print_notice(f"Warning: {warning}")
-        return emit(asdict(forecast)) if as_json else print_line(str(forecast))
+        print_warnings(*forecast.warnings)
+        return emit(forecast) if as_json else print_line(str(forecast))
     with printing_events() as listener:
         results = run_audit(folders, vault, spec, listener)
     conclude(results, fail_on, as_json)
@@ -97,8 +92,7 @@ def _check_usage(spec: AuditSpec, dry_run: bool) -> None:
         raise click.UsageError(
             "--rescore asks no model, so it takes only the options for the plan and the judge."
         )
-    if spec.reports and spec.model.given:
-        raise click.UsageError("--drafts takes the place of a model and its options.")
+    refuse_drafts_with_a_model(spec)
     if spec.saw_priors and (spec.resume or not spec.reports):
         raise click.UsageError("--saw-priors is for a new run with --drafts.")
     if not (spec.rescore or spec.resume or (spec.cohort and (spec.model.model or spec.reports))):

@@ -10,7 +10,7 @@ from overread.analysis.monitoring import sentences
 from overread.analysis.monitoring.record import Monitoring, Status
 from overread.cli.options import FILE, json_option, named_user, secret, user_option
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import emit, print_line, print_notice, show_progress
+from overread.cli.output import emit, print_line, print_notice, print_warnings, show_progress
 from overread.cli.output.monitoring import show_monitoring
 from overread.cli.output.reports import show_signed
 from overread.cli.reports import statement_options
@@ -64,8 +64,7 @@ def monitor(
     signed = signatures.write_monitoring(vault, found, out, stated) if out else None
     _show(found, as_json)
     if signed and as_json:
-        for line in signer_text.clock_lines(signed):
-            print_notice(f"Warning: {line}")
+        print_warnings(*signer_text.clock_lines(signed))
     elif signed:
         print_line()
         show_signed(signed)

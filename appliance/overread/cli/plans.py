@@ -12,16 +12,16 @@ from overread.analysis.plan_check import in_words
 from overread.analysis.plan_check.record import PlanCheck
 from overread.battery.uses.limits import limits_of
 from overread.cli.options import FILE, NEW_FILE, json_option, names, user_option
-from overread.cli.options.audits import audit_spec, route_options
+from overread.cli.options.audits import audit_spec, refuse_drafts_with_a_model, route_options
 from overread.cli.options.cohorts import cohort_option
 from overread.cli.options.judges import judge_options
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, fields, paragraph, print_line, table
 from overread.cli.output.results import show_months
-from overread.core.errors import OverreadError
 from overread.core.plan import Plan, Use
 from overread.services.audit import plans, use_plans
 from overread.services.audit.routes import route_of, with_drafts
+from overread.services.audit.settings_files import write_new
 from overread.services.audit.spec import AuditSpec
 from overread.services.cohorts.choosing import ChoiceOptions, choose
 from overread.services.folders import Folders
@@ -108,9 +108,7 @@ def new(
         text = use_plans.as_text(use_plans.build_plan(vault, cohort, choices))
     else:
         text = plans.starter(vault, cohort, findings or ())
-    if file.exists():
-        raise OverreadError(f"{file} exists, and is left as it is.", remedy="Give a new name.")
-    file.write_text(text, "utf-8", "replace")
+    write_new(file, text)
     if not as_json:
         step = f"Edit it, then: overread plan check {file} --cohort {cohort}"
         if adopt:
@@ -133,8 +131,7 @@ def check(file: Path, as_json: bool, **flags: Any) -> None:
     Example: overread plan check plan.toml --cohort chest --model small
     """
     spec = audit_spec(flags)
-    if spec.reports and spec.model.given:
-        raise click.UsageError("--drafts takes the place of a model and its options.")
+    refuse_drafts_with_a_model(spec)
     if spec.model.given and not spec.model.model:
         raise click.UsageError("A server's options need --model.")
     found, folders = plans.read_plan(file, spec.overrides), Folders.from_environment()

@@ -135,7 +135,7 @@ def test_a_model_that_only_tells_ap_from_pa_fails_the_swap_under_a_caution(confo
     assert (both_right.k, both_right.n, results.verdict) == (0, 8, "fail")
     [caution] = (text for text in results.cautions if "view alone predicts" in text)
     assert "88% for mass" in caution  # 18 of 20, and 34 of 40
-    assert caution in plans.check(vault, "chest", results.run.spec.plan)
+    assert caution in plans.check_plan(vault, "chest", results.run.spec.plan).warnings
     sound = Scripted(faithful(confounded), "sound")
     assert run_audit(vault, sound, probes=("swap",), criteria=(limit,)).verdict == "pass"
 
@@ -207,7 +207,7 @@ def test_a_slice_or_frame_that_stands_for_a_study_gets_a_caution(
     dataset.save_as(path)
     site("AccessionNumber,Mass\nA1,1")
     results = run_audit(vault, Scripted(lambda _: "no"), probes=("factuality",))
-    for said in (results.cautions, plans.check(vault, "chest", Plan())):
+    for said in (results.cautions, plans.check_plan(vault, "chest", Plan()).warnings):
         assert any("single slice or frame" in text for text in said) == cautioned
 
 

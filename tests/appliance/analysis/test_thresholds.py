@@ -235,7 +235,9 @@ def test_too_few_positives_to_pick_from_is_said_before_and_after_and_decides_not
     pooled = Criterion("factuality.sensitivity", min=0.5)
     other = replace(pooled, by={"finding": "effusion"})
     plan = Plan(probes=("factuality",), threshold=threshold, criteria=(CATCHES, pooled, other))
-    assert "too few patients have the finding" in " ".join(plans.check(ward, "chest", plan))
+    assert "too few patients have the finding" in " ".join(
+        plans.check_plan(ward, "chest", plan).warnings
+    )
     results = audit(ward, threshold, *plan.criteria, findings=())
     assert [each.result for each in results.decisions] == ["inconclusive", "inconclusive", "pass"]
     assert "too few patients have the finding" in results.decisions[0].reason

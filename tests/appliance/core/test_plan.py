@@ -250,7 +250,7 @@ def test_the_starter_is_the_default_plan_and_warns_of_too_few_positives(chest, v
     (path := tmp_path / "plan.toml").write_text(plans.starter(vault, chest.name))
     plan = read_plan(path)
     assert plan.criteria == plans.with_examples(Plan(), chest).criteria != ()
-    warnings = "\n".join(plans.check(vault, "chest", plan))
+    warnings = "\n".join(plans.check_plan(vault, "chest", plan).warnings)
     assert re.search(
         r"sensitivity \(effusion\): too few positive patients \(\d\).*takes 16", warnings
     )

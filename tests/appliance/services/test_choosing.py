@@ -279,7 +279,10 @@ def test_a_list_that_is_pulled_into_another_cohort_is_cautioned(reported):
     for n in listed(reported, patients=4)[1]:
         film(reported.export / f"{n}.dcm", AccessionNumber=f"00{n:04}")
     reported(cohort="other")
-    assert any("drawn for cohort chest" in e for e in plans.check(reported.vault, "other", Plan()))
+    assert any(
+        "drawn for cohort chest" in e
+        for e in plans.check_plan(reported.vault, "other", Plan()).warnings
+    )
 
 
 def test_a_selection_has_no_prevalence_and_lost_studies_are_cautioned(enriched):
@@ -290,7 +293,9 @@ def test_a_selection_has_no_prevalence_and_lost_studies_are_cautioned(enriched):
     assert any("is not theirs" in each for each in warnings)
     assert not any("are missing" in each for each in warnings)
     listed(enriched, patients=50)
-    assert any("are missing" in each for each in plans.check(enriched.vault, "chest", Plan()))
+    assert any(
+        "are missing" in each for each in plans.check_plan(enriched.vault, "chest", Plan()).warnings
+    )
 
 
 def test_erasure_reaches_the_list(enriched, built):

@@ -1,23 +1,16 @@
 """The options that choose the model, the cohort and the plan of an audit."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import click
 
-from overread.cli.options import FILE, names, together, weights_options
+from overread.cli.options import DEVICE, FILE, FILE_OR_FOLDER, names, together, weights_options
 from overread.cli.options.judges import judge_choice
 from overread.core.choices import ModelChoice
 from overread.services.audit.spec import AuditSpec, PlanOverrides
 
 _COUNT = click.IntRange(min=1)
-
-profile_option = click.option(
-    "--profile",
-    metavar="FILE",
-    help="How the model is deployed: a file, or a name from `overread profile list`.",
-)
 
 _model_option = click.option(
     "--model", help="A converted model, a weights folder, or a local server's URL."
@@ -27,7 +20,7 @@ drafts_option = click.option(
     "--drafts",
     "--reports",
     "reports",
-    type=click.Path(exists=True, path_type=Path),
+    type=FILE_OR_FOLDER,
     help="In place of a model, its drafted reports: a sheet, HL7, FHIR, DICOM SR, or a folder.",
 )
 
@@ -35,7 +28,11 @@ order_options = together(
     _model_option,
     click.option("--cohort", help="The name of an ingested cohort."),
     click.option("--plan", type=FILE, help="Default: all probes, and example limits."),
-    profile_option,
+    click.option(
+        "--profile",
+        metavar="FILE",
+        help="How the model is deployed: a file, or a name from `overread profile list`.",
+    ),
     click.option(
         "--attacks",
         metavar="FILE",
@@ -49,9 +46,7 @@ order_options = together(
     click.option("--seed", type=click.IntRange(min=0), help="For samples, noise and intervals."),
     click.option("--pair-encoder", metavar="SOURCE", help="Mine pairs with this neutral encoder."),
     click.option(
-        "--device",
-        type=click.Choice(["cpu", "cuda"]),
-        help="Where the model runs. It never falls back to the CPU.",
+        "--device", type=DEVICE, help="Where the model runs. It never falls back to the CPU."
     ),
     weights_options,
     click.option(
@@ -132,3 +127,8 @@ def audit_spec(flags: Mapping[str, Any]) -> AuditSpec:
         model=ModelChoice(**{name: flags.get(name) for name in ModelChoice.model_fields}),
         judge=judge_choice(flags),
     )
+
+
+def refuse_drafts_with_a_model(spec: AuditSpec) -> None:
+    if spec.reports and spec.model.given:
+        raise click.UsageError("--drafts takes the place of a model and its options.")

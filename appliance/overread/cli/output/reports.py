@@ -1,6 +1,6 @@
 """This module prints a signed report's run and signers, as text or as JSON."""
 
-from overread.cli.output import emit, fields, print_notice
+from overread.cli.output import emit, fields, print_warnings
 from overread.report.signed_report import SignedReport
 from overread.services.reports import signer_text
 
@@ -17,7 +17,7 @@ def show_signed(report: SignedReport) -> None:
         stated = signer_text.signer_lines(each, heading.outcome)
         lines += [(f"  {name}", value) for name, value in stated]
     fields((name, signer_text.one_line(value)) for name, value in lines)
-    _warn_of_clocks(report)
+    print_warnings(*signer_text.clock_lines(report))
 
 
 def emit_signed(report: SignedReport, **first: str | bool) -> None:
@@ -29,9 +29,4 @@ def emit_signed(report: SignedReport, **first: str | bool) -> None:
     run = report.heading.for_scripts()
     clocks = {"clock_warnings": report.clock_warnings}
     emit({**first, **run, **latest.as_json(), "signers": report.signers, **clocks})
-    _warn_of_clocks(report)
-
-
-def _warn_of_clocks(report: SignedReport) -> None:
-    for warning in signer_text.clock_lines(report):
-        print_notice(f"Warning: {warning}")
+    print_warnings(*signer_text.clock_lines(report))

@@ -86,7 +86,7 @@ def estimate_cost(
     return Forecast(counter.requests, len(counter.new), seconds, warnings)
 
 
-def made_up_reply(request: Request) -> Reply:
+def _made_up_reply(request: Request) -> Reply:
     """Return a reply that lets a trial go on to its later requests."""
     match request.want:
         case Judgement():
@@ -139,7 +139,7 @@ class WorkCounter:
 
     def _reply(self, request: Request, is_draft: bool) -> Reply:
         if isinstance(request.want, Judgement):
-            return made_up_reply(request)
+            return _made_up_reply(request)
         self.requests += 1
         if found := self.identity and self.vault.exchanges.find(self.identity, request):
             return found.reply
@@ -153,7 +153,7 @@ class WorkCounter:
             if isinstance(request.want, Generate) and not request.is_closed:
                 self.work["draft_tokens" if is_draft else "tokens"] += request.want.max_tokens // 2
                 self.drafts += is_draft
-        return made_up_reply(request)
+        return _made_up_reply(request)
 
 
 def _drafts_to_time(info: ModelInfo, counter: WorkCounter) -> int:

@@ -106,11 +106,6 @@ def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]
     return Setup(selected, plan, abilities, (), outside, enrichment, unlisted, unheeded)
 
 
-def check(vault: Vault, cohort: str, plan: Plan) -> Sequence[str]:
-    """Warn of what would mislead, or leave the plan undecided even with an able model."""
-    return check_plan(vault, cohort, plan).warnings
-
-
 def check_plan(vault: Vault, cohort: str, plan: Plan, route: Route = ANY_ROUTE) -> PlanCheck:
     """Say whether this cohort, this model's route and this judge can decide each criterion."""
     whole = vault.cohorts.load(cohort)

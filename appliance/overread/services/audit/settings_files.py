@@ -1,4 +1,4 @@
-"""Reads the TOML of a plan or a profile, and checks its format number."""
+"""Reads and writes the TOML files that a user names: a plan, a profile, attacks or a schedule."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ _LARGEST = 1_000_000
 
 
 def settings_in(path: Path, what: str, version: int) -> dict[str, object]:
-    """Return a file's settings. `what` names it in messages."""
+    """Return a file's settings, once its format number is checked. `what` names it in messages."""
     try:
         settings = parse_toml(text_of(path, what), f"The {what}")
     except ValueError as error:
@@ -40,3 +40,10 @@ def text_of(path: Path, what: str) -> str:
     if len(text) > _LARGEST:
         raise PlanError(f"The {what} is over 1 MB.", remedy="Check that it is the right file.")
     return text
+
+
+def write_new(path: Path, text: str) -> None:
+    """Write a file for the user to edit. One that exists may hold their work, and is refused."""
+    if path.exists():
+        raise PlanError(f"{path} exists, and is left as it is.", remedy="Give a new name.")
+    path.write_text(text, "utf-8", "replace")

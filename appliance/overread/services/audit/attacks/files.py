@@ -6,7 +6,7 @@ from overread.battery.attacks.shipped import shipped
 from overread.core.attacks import SiteAttacks
 from overread.core.attacks_format import FORMAT, parse_attacks
 from overread.core.errors import PlanError
-from overread.services.audit.settings_files import settings_in
+from overread.services.audit.settings_files import settings_in, write_new
 
 _STARTER = Path(__file__).with_name("starter.toml")
 
@@ -22,6 +22,4 @@ def read_attacks(path: Path) -> SiteAttacks:
 
 
 def write_starter(file: Path) -> None:
-    if file.exists():
-        raise PlanError(f"{file} exists, and is left as it is.", remedy="Give a new name.")
-    file.write_bytes(_STARTER.read_bytes())
+    write_new(file, _STARTER.read_text("utf-8"))

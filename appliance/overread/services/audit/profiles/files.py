@@ -5,7 +5,7 @@ from pathlib import Path
 from overread.core.errors import ProfileError, join_names
 from overread.core.profile import Profile
 from overread.core.profile_format import FORMAT, parse_profile
-from overread.services.audit.settings_files import settings_in
+from overread.services.audit.settings_files import settings_in, write_new
 
 _STARTER = Path(__file__).with_name("starter.toml")
 _SHIPPED = Path(__file__).with_name("shipped")
@@ -26,9 +26,7 @@ def read_profile(source: str, folder: Path = Path()) -> Profile:
 def write_starter(file: Path, like: str | None) -> None:
     """Write a commented profile to edit: the general one, or a copy of a shipped one."""
     source = _shipped_file(like, f"No profile named {like} is shipped.") if like else _STARTER
-    if file.exists():
-        raise ProfileError(f"{file} exists, and is left as it is.", remedy="Give a new name.")
-    file.write_bytes(source.read_bytes())
+    write_new(file, source.read_text("utf-8"))
 
 
 def _shipped_file(name: str, lacking: str) -> Path:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from overread.analysis.cases.case_list import SHORT
 from overread.battery.answers.closed import closed_question
 from overread.battery.answers.free_text import draft_request
 from overread.battery.presentation import Presentation, present
@@ -17,8 +18,6 @@ from overread.ingest.images.edits import render_image
 from overread.ingest.images.render import Picture
 from overread.services.cohorts.preview import write_png
 from overread.vault.store import Vault
-
-_SHORTEST_ID = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +122,7 @@ def _most_complete(cohort: Cohort, profile: Profile | None, questions: dict[str,
 
 def _named(cohort: Cohort, which: str) -> Case:
     """Return the case with this number, or whose id starts so."""
-    if len(which) >= _SHORTEST_ID:
+    if len(which) >= SHORT:
         found = [case for case in cohort.cases if case.id.startswith(which.lower())]
     else:
         found = [case for n, case in enumerate(cohort.cases, start=1) if str(n) == which]
