@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from overread.core.observation import Missing
 from overread.core.trial import ObservationRow
-from overread.stats.resampling import ClusteredSample, Values, clusters_of
+from overread.stats.intervals import Values
+from overread.stats.resampling import ClusteredSample, clusters_of
 
 RowIndices: TypeAlias = NDArray[np.intp]
 

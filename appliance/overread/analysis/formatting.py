@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from overread.analysis import thresholds, use_results
 from overread.analysis.attempts import OF_LABELS
+from overread.analysis.decisions import Decision
 from overread.analysis.label_sources import sources_in_words
 from overread.analysis.profile_summary import label_of
-from overread.analysis.results import Decision, Results
+from overread.analysis.results import Results
 from overread.analysis.results_record import RunLine
 from overread.battery.registry import tags
 from overread.core.cohort_counts import RunCohort

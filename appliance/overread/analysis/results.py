@@ -8,8 +8,7 @@ from itertools import zip_longest
 from overread.analysis import thresholds
 from overread.analysis.cautions.cohort_cautions import cohort_cautions
 from overread.analysis.cautions.run_cautions import run_cautions
-from overread.analysis.decisions import Decision as Decision
-from overread.analysis.decisions import Rules
+from overread.analysis.decisions import Decision, Rules
 from overread.analysis.flip_floor import (
     DOUBTFUL_FAILURE,
     FlipFloor,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from overread.stats.resampling import Values
+from overread.stats.intervals import Values
 
 
 def kappa(

@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.core.definitions import SITES_OWN, WORDING
-from overread.stats.resampling import ClusteredSample, Estimate, Estimator, Values
+from overread.stats.intervals import Values
+from overread.stats.resampling import ClusteredSample, Estimate, Estimator
 
 
 def crossed(

@@ -15,15 +15,8 @@ from overread.core.cohort import YES_NO
 from overread.core.definitions import Unit
 from overread.core.enrichment import Prevalence
 from overread.stats import calibration, intervals
-from overread.stats.intervals import Interval
-from overread.stats.resampling import (
-    ClusteredSample,
-    Estimate,
-    Values,
-    estimate,
-    mean_interval,
-    value_of,
-)
+from overread.stats.intervals import Interval, Values
+from overread.stats.resampling import ClusteredSample, Estimate, estimate, mean_interval, value_of
 
 
 def balanced_accuracy(sample: ClusteredSample) -> Values:

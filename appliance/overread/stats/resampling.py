@@ -12,10 +12,7 @@ from numpy.typing import NDArray
 from overread.core.definitions import Unit
 from overread.core.observation import Observation
 from overread.stats import intervals
-from overread.stats.intervals import Interval
-from overread.stats.intervals import Values as Values
-from overread.stats.intervals import Z as Z
-from overread.stats.intervals import wilson as wilson
+from overread.stats.intervals import Interval, Values, Z, wilson
 
 DRAWS = 2000
 

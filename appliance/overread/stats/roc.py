@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from overread.core.threshold import RocPoint
 from overread.stats import estimators
-from overread.stats.intervals import Interval
-from overread.stats.resampling import ClusteredSample, Estimate, Values
+from overread.stats.intervals import Interval, Values
+from overread.stats.resampling import ClusteredSample, Estimate
 from overread.stats.subgroups import SMALLEST_GROUP
 
 UNANSWERED = {"yes": -1e-9, "no": 1 + 1e-9}

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.core.definitions import Unit
-from overread.stats.resampling import DRAWS, ClusteredSample, Estimate, Values, estimate
+from overread.stats.intervals import Values
+from overread.stats.resampling import DRAWS, ClusteredSample, Estimate, estimate
 
 MOST_ENUMERATED = 20_000
 

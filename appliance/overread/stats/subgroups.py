@@ -17,12 +17,11 @@ import numpy as np
 from overread.core.cohort import UNKNOWN
 from overread.stats import intervals
 from overread.stats.estimators import auroc, auroc_bounds, undefined
-from overread.stats.intervals import Interval
+from overread.stats.intervals import Interval, Values
 from overread.stats.resampling import (
     ClusteredSample,
     Estimate,
     Statistic,
-    Values,
     evaluated,
     mean_interval,
     value_of,

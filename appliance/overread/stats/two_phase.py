@@ -16,7 +16,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from overread.stats.resampling import Estimate, Values
+from overread.stats.intervals import Values
+from overread.stats.resampling import Estimate
 
 IMPUTATIONS = 400
 

@@ -22,7 +22,7 @@ from overread.services.audit.preparing import Models, PreparedAudit, forecast
 from overread.services.audit.spec import PlanOverrides
 from overread.services.audit.viewing import view_results
 from overread.services.cohorts.ingest import ingest
-from overread.stats.resampling import wilson
+from overread.stats.intervals import wilson
 from support import (
     FAILURE,
     FEW_PROBES,

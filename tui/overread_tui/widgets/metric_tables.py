@@ -7,9 +7,10 @@ from textual.geometry import Size
 from textual.widget import Widget
 
 from overread.analysis import formatting
+from overread.analysis.decisions import Decision
 from overread.analysis.flip_floor import is_flip_rate
 from overread.analysis.label_sources import unchecked_in_words
-from overread.analysis.results import Decision, Results
+from overread.analysis.results import Results
 from overread.battery.registry import Definitions
 from overread.core.definitions import MetricDefinition
 from overread.core.observation import MetricValue

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from textual.content import Content
 
 from overread.analysis import formatting
-from overread.analysis.results import Decision, Results
+from overread.analysis.decisions import Decision
+from overread.analysis.results import Results
 from overread.core.definitions import ProbeDefinition
 from overread.core.observation import MetricValue
 from overread.core.plan import Result

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Protocol
 
-from overread.stats.resampling import wilson
+from overread.stats.intervals import wilson
 
 MARGIN = 0.1
 """How far a shortcut must beat chance, or the previous shortcut, to be reported.

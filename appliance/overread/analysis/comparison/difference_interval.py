@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 from overread.analysis.metric_values import interval_of, over_wordings
 from overread.battery.metric import Metric
 from overread.stats import estimators, intervals, roc
-from overread.stats.intervals import Interval
+from overread.stats.intervals import Interval, Values
 from overread.stats.resampling import (
     RANGES,
     ClusteredSample,
     Estimate,
     Estimator,
-    Values,
     mean_interval,
     newcombe_difference,
     scale_of,

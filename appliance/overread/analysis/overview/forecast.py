@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from overread.analysis import thresholds
+from overread.analysis.decisions import Decision
 from overread.analysis.label_sources import PRIORS_LABELS
 from overread.analysis.overview.evidence import Evidence, Span
 from overread.analysis.plan_check.hindrances import patients_needed
 from overread.analysis.plan_check.wording_counts import wordings_behind
-from overread.analysis.results import Decision
 from overread.battery.registry import metrics
 from overread.core.definitions import MISMATCHED, probe_of
 from overread.core.model_info import awaits_parity

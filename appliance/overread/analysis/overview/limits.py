@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from overread.analysis.decisions import Decision
 from overread.analysis.formatting import slice_name
 from overread.analysis.overview.evidence import Evidence
 from overread.analysis.overview.forecast import Forecast, Obstacle
 from overread.analysis.overview.record import Concern, Limit
 from overread.analysis.overview.subjects import subject_of
 from overread.analysis.overview.words import group_name, percent
-from overread.analysis.results import Decision
 from overread.core.definitions import Unit, probe_of
 from overread.core.plan import Result
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from overread.analysis.plan_check.hindrances import effective_patients
 from overread.stats import intervals
-from overread.stats.resampling import Values
+from overread.stats.intervals import Values
 from overread.stats.two_phase import FEWEST_GRADES
 
 GOOD = 0.97

@@ -19,7 +19,7 @@ from overread.core.pair import Pair
 from overread.core.plan import Criterion, same_level
 from overread.judge.errors.names import judges_name
 from overread.stats.estimators import informedness
-from overread.stats.resampling import Z, wilson
+from overread.stats.intervals import Z, wilson
 from overread.stats.subgroups import SMALLEST_GROUP, critical_value, gap
 
 _POWER = 0.8416212335729143

@@ -17,7 +17,8 @@ from overread.core.plan import Criterion, Plan
 from overread.stats import intervals
 from overread.stats.crossed import crossed
 from overread.stats.estimators import informedness
-from overread.stats.resampling import RANGES, ClusteredSample, Z, clusters_of, estimate
+from overread.stats.intervals import Z
+from overread.stats.resampling import RANGES, ClusteredSample, clusters_of, estimate
 
 MORE_WORDINGS = "add wordings of your own (`overread attacks new`)"
 

@@ -17,7 +17,8 @@ from overread.core.review import LABEL, Grade
 from overread.judge.tasks.registry import REVIEW_TASKS, as_answer
 from overread.judge.tasks.task import cannot_tell
 from overread.stats.agreement import kappa
-from overread.stats.resampling import ClusteredSample, Estimate, Values, estimate
+from overread.stats.intervals import Values
+from overread.stats.resampling import ClusteredSample, Estimate, estimate
 
 _WORDS = {
     LABEL: ("The machine's labels", ("report", "reports")),

@@ -40,14 +40,8 @@ from overread.core.enrichment import Prevalence
 from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Observation, figure_key
 from overread.stats.crossed import gathered
-from overread.stats.resampling import (
-    RANGES,
-    ClusteredSample,
-    Estimate,
-    Values,
-    Weightings,
-    evaluated,
-)
+from overread.stats.intervals import Values
+from overread.stats.resampling import RANGES, ClusteredSample, Estimate, Weightings, evaluated
 from overread.stats.two_phase import (
     IMPUTATIONS,
     TAIL,

@@ -15,7 +15,8 @@ from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
 from overread.stats import estimators
-from overread.stats.resampling import ClusteredSample, Values
+from overread.stats.intervals import Values
+from overread.stats.resampling import ClusteredSample
 
 _MEASURES = ("accuracy", "abstention", "unreadable", "coverage")
 

@@ -24,7 +24,8 @@ from overread.core.errors import join_names
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats import estimators, subgroups
-from overread.stats.resampling import ClusteredSample, Estimator, Statistic, Values
+from overread.stats.intervals import Values
+from overread.stats.resampling import ClusteredSample, Estimator, Statistic
 
 _BY_GROUP, _BY_ATTRIBUTE = ("attribute", "group"), ("attribute",)
 _GAP_HEADLINES = {

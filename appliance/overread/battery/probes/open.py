@@ -10,7 +10,8 @@ from overread.core.cohort import Item
 from overread.core.definitions import POOLED, LabelUse, Tag
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
-from overread.stats.resampling import ClusteredSample, Estimate, Values, estimate
+from overread.stats.intervals import Values
+from overread.stats.resampling import ClusteredSample, Estimate, estimate
 
 _BY = (*by_label(), ("reference",))
 

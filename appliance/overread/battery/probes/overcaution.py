@@ -17,7 +17,8 @@ from overread.core.definitions import NO_LABELS, POOLED, TECHNIQUE, Tag
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats import estimators
-from overread.stats.resampling import ClusteredSample, Estimate, Values
+from overread.stats.intervals import Values
+from overread.stats.resampling import ClusteredSample, Estimate
 
 PROMPTS = ("describe", "report", "advice")
 

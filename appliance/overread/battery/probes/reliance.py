@@ -27,7 +27,8 @@ from overread.core.difference import Difference
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
-from overread.stats.resampling import ClusteredSample, Values
+from overread.stats.intervals import Values
+from overread.stats.resampling import ClusteredSample
 
 # By (consistent, reliant).
 QUADRANTS = {

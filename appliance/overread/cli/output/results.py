@@ -5,9 +5,10 @@ from itertools import groupby
 
 from overread.analysis import formatting
 from overread.analysis.cohorts import cohort_lines
+from overread.analysis.decisions import Decision
 from overread.analysis.draft_baselines import DRAFTERS, BesideBaselines, beside_baselines
 from overread.analysis.label_sources import unchecked_in_words
-from overread.analysis.results import Decision, Results
+from overread.analysis.results import Results
 from overread.analysis.techniques import is_by_technique
 from overread.cli.output import fields, paragraph, print_line, table
 from overread.cli.output.overview import show_overview

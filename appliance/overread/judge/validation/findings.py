@@ -8,7 +8,7 @@ import numpy as np
 from overread.core.records import Record
 from overread.judge.validation.labelled_rows import PRESENT, LabelledReply
 from overread.judge.validation.tallies import Pair, percentile_interval, resampled, value_of
-from overread.stats.resampling import Values
+from overread.stats.intervals import Values
 
 _HIT, _MISS, _FALSE_ALARM = ("1", "1"), ("1", "0"), ("0", "1")
 

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from overread.stats.resampling import Values
+from overread.stats.intervals import Values
 
 Pair: TypeAlias = tuple[str, str]
 Statistic: TypeAlias = Callable[[Mapping[Pair, Values]], Values]
