@@ -159,7 +159,7 @@ def _settings(plan: Plan) -> Iterator[tuple[str, str]]:
                     yield key, json.dumps(each, ensure_ascii=False)
     limits: dict[str, list[str]] = defaultdict(list)
     for criterion in plan.criteria:
-        side, limit = ("max", criterion.max) if criterion.min is None else ("min", criterion.min)
+        side, limit = "max" if criterion.min is None else "min", criterion.limit
         within = f" ({', '.join(criterion.by.values())})" if criterion.by else ""
         stated = f"{limit} (example)" if criterion.example else f"{limit}"
         limits[f"{side} of {criterion.metric}{within}"].append(stated)

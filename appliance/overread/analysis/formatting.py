@@ -11,13 +11,12 @@ from overread.analysis.results import Results
 from overread.analysis.results_record import RunLine
 from overread.battery.registry import tags
 from overread.core.cohort_counts import RunCohort
-from overread.core.definitions import MetricDefinition, ProbeDefinition, Tag
+from overread.core.definitions import IN_PERCENT, MetricDefinition, ProbeDefinition, Tag
 from overread.core.model_info import ModelInfo, precision_of
 from overread.core.observation import MetricValue
 from overread.core.plan import Criterion, Plan, Result
 
 FIGURE_COLUMNS = ("Value", "95% interval", "k/n", "Patients")
-RUN_COLUMNS = ("Run", "Started (UTC)", "Model", "Cohort", "Images", "Verdict")
 
 _CHANGES_SHOWN = 8
 
@@ -132,7 +131,7 @@ def number(value: float | None, metric: MetricDefinition) -> str:
         return "-"
     if metric.unit == "per_100":  # its label and its id say so
         return f"{value:z.1f}"
-    return f"{value:z.1%}" if metric.unit in ("rate", "difference") else f"{value:z.2f}"
+    return f"{value:z.1%}" if metric.unit in IN_PERCENT else f"{value:z.2f}"
 
 
 def p_value(figure: MetricValue) -> str:
@@ -171,8 +170,7 @@ def criterion_name(criterion: Criterion) -> str:
 
 
 def limit_line(criterion: Criterion, metric: MetricDefinition) -> str:
-    side, limit = ("most", criterion.max) if criterion.min is None else ("least", criterion.min)
-    return f"{criterion_name(criterion)} at {side} {number(limit, metric)}"
+    return f"{criterion_name(criterion)} {criterion.side} {number(criterion.limit, metric)}"
 
 
 def finding_line(decision: Decision) -> str:

@@ -69,7 +69,7 @@ def main_figures(results: Results) -> dict[str, MainFigure]:
 
 
 def _is_unsure(results: Results, figure: MetricValue) -> bool:
-    return figure.incomplete or figure.unread or bool(results.unchecked(figure))
+    return figure.lacks_replies or bool(results.unchecked(figure))
 
 
 def _lowest(results: Results, name: str, slices: Sequence[Mapping[str, str]]) -> MetricValue | None:

@@ -73,7 +73,7 @@ def _mostly_missed(rules: Rules, metric: str, findings: Sequence[str]) -> list[s
 def _whole(rules: Rules, metric: str, by: Mapping[str, str]) -> MetricValue | None:
     """Return a figure, unless so many of its replies are missing that it says nothing."""
     figure = rules.named(Criterion(metric, by))
-    return None if figure is None or figure.incomplete or figure.unread else figure
+    return None if figure is None or figure.lacks_replies else figure
 
 
 def _low(rules: Rules, metric: str, by: Mapping[str, str]) -> float:

@@ -10,6 +10,7 @@ Slicing: TypeAlias = tuple[str, ...]
 Unit: TypeAlias = Literal[
     "rate", "difference", "score", "shift", "bits", "grade", "count", "per_100"
 ]
+IN_PERCENT: tuple[Unit, ...] = ("rate", "difference")
 ClinicalRate: TypeAlias = Literal["sensitivity", "specificity", "accuracy"]
 
 POOLED: Slicing = ()

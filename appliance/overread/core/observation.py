@@ -103,6 +103,11 @@ class MetricValue:
         """A key made of the figure's id and slice, which is unique within a run."""
         return figure_key(self.id, self.by)
 
+    @property
+    def lacks_replies(self) -> bool:
+        """Whether so many of its replies are missing that the rest may mislead."""
+        return self.incomplete or self.unread
+
 
 def figure_key(name: str, by: Mapping[str, str]) -> str:
     return json.dumps([name, sorted(by.items())])

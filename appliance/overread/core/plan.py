@@ -22,6 +22,7 @@ from pydantic_core import PydanticCustomError
 
 from overread.core.attacks import SiteAttacks
 from overread.core.cohort import finding_key
+from overread.core.definitions import probe_of
 from overread.core.hashing import LEFT_OUT_IF
 from overread.core.profile import Profile
 from overread.core.selection_rules import Selection
@@ -125,7 +126,19 @@ class Criterion:
 
     @property
     def probe(self) -> str:
-        return self.metric.partition(".")[0]
+        return probe_of(self.metric)
+
+    @property
+    def limit(self) -> float:
+        """Its `min` or its `max`, whichever it has."""
+        limit = self.max if self.min is None else self.min
+        assert limit is not None
+        return limit
+
+    @property
+    def side(self) -> str:
+        """The words that go before its limit."""
+        return "at most" if self.min is None else "at least"
 
     def is_about(self, metric: str, by: Mapping[str, str]) -> bool:
         if metric != self.metric or by.keys() != self.by.keys():

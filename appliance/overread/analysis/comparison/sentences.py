@@ -14,7 +14,7 @@ from overread.analysis.comparison.regressions import Regression
 from overread.analysis.flip_floor import is_flip_rate
 from overread.analysis.profile_summary import label_of
 from overread.battery.registry import metrics, probes
-from overread.core.definitions import MetricDefinition, ProbeDefinition
+from overread.core.definitions import IN_PERCENT, MetricDefinition, ProbeDefinition
 from overread.core.difference import Difference
 from overread.core.plan import Result
 
@@ -70,7 +70,7 @@ def regression_basis(regression: Regression) -> str:
     """Give a regression's size, its patients and its p-value, and any doubt about it."""
     found, metric = regression.difference, metrics()[regression.difference.id]
     _, _, change, interval, _, patients = cells(metric, found)
-    points = " points" if metric.unit in ("rate", "difference") else ""
+    points = " points" if metric.unit in IN_PERCENT else ""
     p = formatting.p_text(found.p_adjusted)
     said = f"{change}{points} ({interval}), {patients} patients, adjusted p {p}."
     return f"{said} {caveat(regression)}".strip()
@@ -160,4 +160,4 @@ def _change(value: float | None, metric: MetricDefinition) -> str:
         return "-"
     if metric.unit == "per_100":
         return f"{value:+z.1f}"
-    return f"{value * 100:+z.1f}" if metric.unit in ("rate", "difference") else f"{value:+z.2f}"
+    return f"{value * 100:+z.1f}" if metric.unit in IN_PERCENT else f"{value:+z.2f}"

@@ -75,7 +75,7 @@ class Evidence:
 
     def sound(self, figure: MetricValue | None) -> Span | None:
         """Return the span, unless so many replies are missing that the rest may mislead."""
-        return None if figure is None or lacks_replies(figure) else self.span(figure)
+        return None if figure is None or figure.lacks_replies else self.span(figure)
 
     def is_unchecked(self, *figures: MetricValue | None) -> bool:
         return any(figure and self.results.unchecked(figure) for figure in figures)
@@ -91,7 +91,3 @@ class Evidence:
         """Say whether a probe used only a sample of the cohort, which favours rare labels."""
         cohort = self.spec.cohort
         return bool(sample_of(cohort, self.spec.plan)) or self.cases_of(probe) < cohort.images
-
-
-def lacks_replies(figure: MetricValue) -> bool:
-    return figure.incomplete or figure.unread

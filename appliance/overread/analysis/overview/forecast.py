@@ -10,7 +10,7 @@ from overread.analysis import thresholds
 from overread.analysis.decisions import Decision
 from overread.analysis.label_sources import PRIORS_LABELS
 from overread.analysis.overview.evidence import Evidence, Span
-from overread.analysis.plan_check.hindrances import patients_needed
+from overread.analysis.plan_check.hindrances import patients_needed, rate_to_show
 from overread.analysis.plan_check.wording_counts import wordings_behind
 from overread.battery.registry import metrics
 from overread.core.definitions import MISMATCHED, probe_of
@@ -101,7 +101,7 @@ def _is_perfection(decision: Decision) -> bool:
 
 def _beyond_more_cases(evidence: Evidence, figure: MetricValue) -> Obstacle | None:
     points = evidence.results.run.stats.thresholds
-    if thresholds.why_undecided(points, figure.id, figure.by) or thresholds.bars_every_pass(points):
+    if evidence.results.rules.lacks_threshold(figure) or thresholds.bars_every_pass(points):
         return Obstacle.NO_THRESHOLD
     if figure.unread and not figure.awaits_grades:
         return Obstacle.NO_PROBABILITIES if figure.lacks_probabilities else Obstacle.UNREAD
@@ -146,7 +146,7 @@ def _more_studies(
     both = decision.unchecked and not grades
     is_a_rate = metric.unit == "rate" and (metric.is_mean or metric.averages is not None)
     if (span := evidence.span(figure)) is None:
-        limit = 1 - (criterion.max or 0) if criterion.min is None else criterion.min
+        limit = rate_to_show(criterion)
         total = factor * patients_needed(limit)[1] if is_a_rate and 0 < limit < 1 else None
         return Forecast(Obstacle.STUDIES, total, None, figure, in_all=True, needs_both=both)
     growth = _growth_of_a_rate(span, criterion) if is_a_rate else _growth(span, criterion)
@@ -172,13 +172,9 @@ def _has_patients_set_aside(evidence: Evidence, figure: MetricValue) -> bool:
     return is_about and thresholds.is_governed(probe_of(figure.id))
 
 
-def _limit(criterion: Criterion) -> float:
-    return (criterion.max or 0) if criterion.min is None else criterion.min
-
-
 def _growth(span: Span, criterion: Criterion) -> float:
     """Return how many times the cases it takes, if the interval shrinks with their square root."""
-    limit = _limit(criterion)
+    limit = criterion.limit
     reach = span.value - span.low if span.value > limit else span.high - span.value
     return math.inf if math.isclose(span.value, limit) else (reach / (span.value - limit)) ** 2
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from overread.analysis.overview.evidence import Evidence, Span, lacks_replies
+from overread.analysis.overview.evidence import Evidence, Span
 from overread.analysis.overview.record import GroupsAnswer, Limit, WorseGroup
 from overread.analysis.overview.words import (
     capitalised,
@@ -213,7 +213,7 @@ def _why_not_compared(evidence: Evidence, families: Sequence[_Family]) -> str:
         return "the audit has not finished"
     if not families:
         return "the test that compares groups of patients did not run"
-    if any(lacks_replies(figure) for family in families for figure in family.figures):
+    if any(figure.lacks_replies for family in families for figure in family.figures):
         return "too many replies are missing to compare groups"
     if all(len(family.figures) < 2 for family in families):
         return "all of these patients are in the same groups"
@@ -238,7 +238,7 @@ def _doubts(evidence: Evidence, families: Sequence[_Family], apart: set[str]) ->
         if _has_one_label(own):
             bounds.append(None)
         if attribute not in apart and None in bounds:
-            lacks = any(lacks_replies(each) for family in own for each in family.figures)
+            lacks = any(each.lacks_replies for family in own for each in family.figures)
             why = "Too many replies are missing" if lacks else "There are too few cases"
             causes[f"{why} to rule out any gap"].append(attribute)
             continue

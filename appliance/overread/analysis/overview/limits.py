@@ -10,7 +10,7 @@ from overread.analysis.overview.forecast import Forecast, Obstacle
 from overread.analysis.overview.record import Concern, Limit
 from overread.analysis.overview.subjects import subject_of
 from overread.analysis.overview.words import group_name, percent
-from overread.core.definitions import Unit, probe_of
+from overread.core.definitions import IN_PERCENT, Unit, probe_of
 from overread.core.plan import Result
 
 _WORST_FIRST = (Result.FAIL, Result.INCONCLUSIVE, Result.NOT_ASSESSED, Result.PASS)
@@ -89,10 +89,8 @@ def _limit(evidence: Evidence, place: int, forecast: Forecast | None) -> Limit:
         named = f"{definitions.probes[criterion.probe].title}: {decision.metric.label}"
         named += f" ({slice_name(by)})" if by else ""
         sentence = _headline(evidence, decision) or f"{named} is outside its limit."
-    side, limit = (
-        ("most", criterion.max or 0) if criterion.min is None else ("least", criterion.min)
-    )
-    is_share = decision.metric.unit in ("rate", "difference")
+    side, limit = criterion.side, criterion.limit
+    is_share = decision.metric.unit in IN_PERCENT
     return Limit(
         criterion=place,
         result=decision.result,
@@ -100,7 +98,7 @@ def _limit(evidence: Evidence, place: int, forecast: Forecast | None) -> Limit:
         sentence=sentence,
         measure=decision.metric.label + (f", {slice_name(by)}" if by else ""),
         found=_found(evidence, decision),
-        limit=f"at {side} {limit * 100:g}%" if is_share else f"at {side} {limit:g}",
+        limit=f"{side} {limit * 100:g}%" if is_share else f"{side} {limit:g}",
         why=_WHY[forecast.obstacle] if forecast else "",
         unchecked=decision.unchecked,
     )
@@ -114,9 +112,8 @@ def _shortfall(evidence: Evidence, decision: Decision) -> float:
     if (span := evidence.span(decision.figure)) is None:
         return 0.0
     criterion, scale = decision.criterion, 100 if decision.metric.unit == "per_100" else 1
-    if criterion.min is not None:
-        return (criterion.min - span.value) / scale
-    return (span.value - (criterion.max or 0)) / scale
+    excess = (span.value - criterion.limit) / scale
+    return excess if criterion.min is None else -excess
 
 
 def _headline(evidence: Evidence, decision: Decision) -> str | None:
@@ -161,6 +158,6 @@ def _found(evidence: Evidence, decision: Decision) -> str:
 
 
 def _number(value: float, unit: Unit) -> str:
-    if unit in ("rate", "difference"):
+    if unit in IN_PERCENT:
         return percent(value)
     return f"{value:z.{1 if unit == 'per_100' else 2}f}"

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from overread.analysis import thresholds
 from overread.analysis.local_prevalence import LocalPrevalence
-from overread.analysis.overview.evidence import Evidence, Span, lacks_replies
+from overread.analysis.overview.evidence import Evidence, Span
 from overread.analysis.overview.record import Part, PartKind, Picture, ThousandAnswer
 from overread.analysis.overview.words import capitalised, whole_percent
 from overread.core.observation import MetricValue
@@ -175,7 +175,7 @@ def _why_none(evidence: Evidence, figures: Sequence[MetricValue | None]) -> str:
         return "Not known: too many replies are unclear until a clinician grades them."
     if any(each.unread for each in known):
         return "Not known: the audit could not get or read too many replies."
-    if any(map(lacks_replies, known)):
+    if any(each.lacks_replies for each in known):
         return "Not known: too many replies said nothing that could be scored."
     if not evidence.results.complete:
         return "Not known: the audit has not finished."

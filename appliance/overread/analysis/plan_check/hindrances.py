@@ -14,6 +14,7 @@ from overread.battery.metric import Metric
 from overread.battery.probe import Setup, design_tags
 from overread.battery.registry import metrics, probes
 from overread.core.cohort import UNKNOWN, Case, Cohort, Item
+from overread.core.definitions import probe_of
 from overread.core.draft_errors import Weight
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, same_level
@@ -124,7 +125,7 @@ def counted_by(criterion: Criterion, own: Setup) -> Counted:
 
 def rate_to_show(criterion: Criterion) -> float:
     """Return the share of good outcomes that a limit on a rate asks for."""
-    return 1 - (criterion.max or 0) if criterion.min is None else criterion.min
+    return 1 - criterion.limit if criterion.min is None else criterion.limit
 
 
 def _tags_of(criterion: Criterion) -> dict[str, str]:
@@ -188,7 +189,7 @@ def _of_support(criterion: Criterion, setup: Setup, running: Collection[str]) ->
     metric, by = metrics()[criterion.metric], _tags_of(criterion)
     if not metric.passes_only_with:
         return None
-    witness = metric.passes_only_with[0].partition(".")[0]
+    witness = probe_of(metric.passes_only_with[0])
     if witness not in running:
         return Hindrance(
             f"it can pass only beside the probe {witness}, which will not run",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from overread.analysis.cohorts.enriched_sample import Label
 from overread.analysis.formatting import criterion_name
 from overread.analysis.plan_check import wording_counts
-from overread.analysis.plan_check.hindrances import patients_needed
+from overread.analysis.plan_check.hindrances import patients_needed, rate_to_show
 from overread.battery.registry import metrics, planned_probes, probes
 from overread.core.cohort import YES_NO
 from overread.core.errors import join_names
@@ -97,24 +97,20 @@ _MIXED = (
 )
 
 
-def _limit(criterion: Criterion) -> float:
-    return 1 - (criterion.max or 0) if criterion.min is None else criterion.min
-
-
 def _why_unsized(criterion: Criterion) -> str | None:
     slicings = (by for each in probes()[criterion.probe].metrics for by in each.by)
     if "attribute" in criterion.by and any("group" in by for by in slicings):
         return "reports do not give a patient's group (run `overread plan check` after the pull)"
     if metrics()[criterion.metric].unit != "rate":
         return "they are not on a rate"
-    if _limit(criterion) == 1:
+    if rate_to_show(criterion) == 1:
         return "no number of patients can show perfection"
     return None
 
 
 def _rates(criterion: Criterion, prevalence: float | None) -> Iterator[tuple[str, float]]:
     """Yield each label that a criterion rests on, with the rate that must be shown within it."""
-    metric, limit = metrics()[criterion.metric], _limit(criterion)
+    metric, limit = metrics()[criterion.metric], rate_to_show(criterion)
     if metric.statistic not in (estimators.ppv, estimators.npv):
         label = {**metric.where, **criterion.by}.get("label", "").casefold()
         yield from ((each, limit) for each in YES_NO if label in ("", each))
