@@ -16,11 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from overread.analysis.cohorts.enriched_sample import ReportedStudy, draw
-from overread.analysis.plan_check.hindrances import patients_needed
 from overread.core.cohort import YES_NO
 from overread.core.enrichment import FindingDraw
 from overread.services.cohorts.choosing import SPARE
 from overread.stats import estimators
+from overread.stats.power import patients_needed
 from overread.stats.prevalence import TrueLabels, prevalence_of
 from overread.stats.resampling import ClusteredSample, Estimate, estimate
 from overread.stats.two_phase import reweighted

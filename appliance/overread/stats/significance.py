@@ -8,16 +8,15 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from overread.core.definitions import Unit
 from overread.stats.intervals import Values
 from overread.stats.resampling import DRAWS, ClusteredSample, Estimate, estimate
 
 MOST_ENUMERATED = 20_000
 
 
-def paired_difference(differences: ClusteredSample, unit: Unit = "difference") -> Estimate:
+def paired_difference(differences: ClusteredSample) -> Estimate:
     """Return the mean of the paired differences, with its p-value against zero."""
-    found = estimate(differences, unit=unit)
+    found = estimate(differences, unit="difference")
     if found.value is None:
         return found
     values = differences.values
@@ -31,6 +30,20 @@ def mcnemar(one_way: int, other_way: int) -> float:
     discordant = one_way + other_way
     tail = sum(math.comb(discordant, k) for k in range(min(one_way, other_way) + 1))
     return min(1.0, float(2 * tail / 2**discordant))
+
+
+def fisher_p(errors: int, cases: int, other_errors: int, other_cases: int) -> float:
+    """Return the one-sided p-value of Fisher's exact test: the chance of so many errors or more."""
+
+    def log_ways(n: int, k: int) -> float:
+        return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+    wrong, whole = errors + other_errors, log_ways(cases + other_cases, errors + other_errors)
+    tail = (
+        math.exp(log_ways(cases, k) + log_ways(other_cases, wrong - k) - whole)
+        for k in range(errors, min(cases, wrong) + 1)
+    )
+    return min(math.fsum(tail), 1.0)
 
 
 def sign_flip(sums: Values, seed: int) -> float:

@@ -52,18 +52,8 @@ def compared_groups(sample: ClusteredSample) -> list[str]:
     return [name for name in _known(sample) if sample.where(group=name).patients >= SMALLEST_GROUP]
 
 
-def gap(sample: ClusteredSample, statistic: Statistic = ClusteredSample.mean) -> Estimate:
-    """Estimate the highest group's rate minus the lowest's.
-
-    The statistic is the mean, or the mean within one label.
-    """
-    if statistic is not ClusteredSample.mean and "group" in sample.tags:
-        sample = with_large_groups(sample, compared_groups(sample))
-        labels = sample.levels("label")
-        used = [
-            each for each in labels if value_of(sample.where(label=each), statistic) is not None
-        ]
-        sample = sample.only(np.isin(sample.tags["label"], used)) if labels else sample
+def gap(sample: ClusteredSample) -> Estimate:
+    """Estimate the highest group's rate minus the lowest's."""
     return _gap(sample, _rate, ClusteredSample.mean)
 
 

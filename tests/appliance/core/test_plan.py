@@ -6,7 +6,6 @@ import pytest
 
 from overread.analysis import formatting
 from overread.analysis.attempts import amendments
-from overread.analysis.plan_check.hindrances import patients_needed
 from overread.battery.registry import probes
 from overread.controls.reader import Faithful
 from overread.core.cohort import Case, Cohort, ImageRef, Item
@@ -23,6 +22,7 @@ from overread.services.audit.spec import PlanOverrides
 from overread.services.audit.viewing import view_results
 from overread.services.cohorts.ingest import ingest
 from overread.stats.intervals import wilson
+from overread.stats.power import patients_needed
 from support import (
     FAILURE,
     FEW_PROBES,

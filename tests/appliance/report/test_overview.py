@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import pytest
 from scipy import stats
 
-from overread.analysis.overview.groups import fisher_p
 from overread.analysis.overview.lines import lines_of
 from overread.battery.registry import metrics, probes
 from overread.core.messages import Reply
@@ -17,6 +16,7 @@ from overread.report import pdf
 from overread.report.document import Context, document
 from overread.report.public_results import public_overview
 from overread.services.folders import Folders
+from overread.stats.significance import fisher_p
 from support import DATA, pages
 from wards import PNEUMOTHORAX, SENSITIVE, SPECIFIC, audit, build_ward, opened
 

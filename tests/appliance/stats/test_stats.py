@@ -153,9 +153,8 @@ def test_a_perfect_sensitivity_in_few_positives_leaves_a_wide_gap():
         for g in "FM"
         for n in range(200)
     ]
-    found = subgroups.gap(
-        ClusteredSample.of(seen, 0), lambda sample: sample.where(label="yes").mean()
-    )
+    sample = subgroups.with_large_groups(ClusteredSample.of(seen, 0), "FM")
+    found = subgroups.gap(sample.where(label="yes"))
     assert (found.value, found.low, found.p) == (0, 0, 1)
     assert found.high >= 1 - stats.binomtest(3, 3).proportion_ci(method="wilson").low
 

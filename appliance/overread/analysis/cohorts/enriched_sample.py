@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from overread.analysis.plan_check.hindrances import effective_patients
 from overread.core.enrichment import Enrichment, FindingDraw, LabelDraw
 from overread.core.hashing import digest
+from overread.stats.power import effective_patients
 from overread.stats.prevalence import prevalence_of
 
 Label: TypeAlias = tuple[str, str]

@@ -10,7 +10,7 @@ from overread.analysis import thresholds
 from overread.analysis.decisions import Decision
 from overread.analysis.label_sources import PRIORS_LABELS
 from overread.analysis.overview.evidence import Evidence, Span
-from overread.analysis.plan_check.hindrances import patients_needed, rate_to_show
+from overread.analysis.plan_check.hindrances import rate_to_show
 from overread.analysis.plan_check.wording_counts import wordings_behind
 from overread.battery.registry import metrics
 from overread.core.definitions import MISMATCHED, probe_of
@@ -19,6 +19,7 @@ from overread.core.observation import MetricValue
 from overread.core.plan import Criterion, Result
 from overread.core.run import METHOD
 from overread.stats import intervals
+from overread.stats.power import patients_needed
 
 MOST_STUDIES = 5000
 """A limit that takes more studies than this is too close to call."""

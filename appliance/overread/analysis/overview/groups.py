@@ -21,7 +21,7 @@ from overread.analysis.overview.words import (
 from overread.core.cohort import UNKNOWN
 from overread.core.observation import MetricValue
 from overread.core.plan import Result
-from overread.stats.significance import holm
+from overread.stats.significance import fisher_p, holm
 from overread.stats.subgroups import SMALLEST_GROUP
 
 QUESTION = "For whom does it work worse?"
@@ -82,20 +82,6 @@ def for_whom(evidence: Evidence, limits: Sequence[Limit]) -> GroupsAnswer:
         worse=worse,
         doubts=doubts,
     )
-
-
-def fisher_p(errors: int, cases: int, other_errors: int, other_cases: int) -> float:
-    """Return the one-sided p-value of Fisher's exact test: the chance of so many errors or more."""
-
-    def log_ways(n: int, k: int) -> float:
-        return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-
-    wrong, whole = errors + other_errors, log_ways(cases + other_cases, errors + other_errors)
-    tail = (
-        math.exp(log_ways(cases, k) + log_ways(other_cases, wrong - k) - whole)
-        for k in range(errors, min(cases, wrong) + 1)
-    )
-    return min(math.fsum(tail), 1.0)
 
 
 def _families(evidence: Evidence) -> Iterator[_Family]:

@@ -6,9 +6,9 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from overread.analysis.plan_check.hindrances import effective_patients
 from overread.stats import intervals
 from overread.stats.intervals import Values
+from overread.stats.power import effective_patients
 from overread.stats.two_phase import FEWEST_GRADES
 
 GOOD = 0.97

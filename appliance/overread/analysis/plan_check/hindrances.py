@@ -1,11 +1,12 @@
 """What in a cohort keeps a criterion from being decided, and what would change that."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from overread.analysis import thresholds
+from overread.analysis.plan_check.record import Hindrance
 from overread.analysis.plan_check.wording_counts import shortfall
 from overread.battery.drafts.findings import stated_in
 from overread.battery.drafts.measures import NEED_THE_FINDING
@@ -20,25 +21,11 @@ from overread.core.pair import Pair
 from overread.core.plan import Criterion, same_level
 from overread.judge.errors.names import judges_name
 from overread.stats.estimators import informedness
-from overread.stats.intervals import Z, wilson
+from overread.stats.intervals import wilson
+from overread.stats.power import effective_patients, patients_needed
 from overread.stats.subgroups import SMALLEST_GROUP, critical_value, gap
 
-_POWER = 0.8416212335729143
-"""The normal quantile for 80%."""
-
 _OF_A_LABEL = {"yes": "positive patients", "no": "negative patients"}
-
-
-class Hindrance(NamedTuple):
-    """Why a criterion cannot pass, as a clause, and a sentence on what would change that.
-
-    Attributes:
-        is_certain: If not, only a model with few errors would pass.
-    """
-
-    reason: str
-    remedy: str
-    is_certain: bool = True
 
 
 class Counted(NamedTuple):
@@ -46,16 +33,6 @@ class Counted(NamedTuple):
 
     patients: Sequence[Hashable]
     what: str
-
-
-def patients_needed(limit: float) -> tuple[int, int]:
-    """Count the patients who show a rate above a limit, if it is perfect and if halfway to that.
-
-    Each has one case, so the interval is Wilson's. The second count has 80% power.
-    """
-    true = (limit + 1) / 2
-    spread = Z * math.sqrt(limit * (1 - limit)) + _POWER * math.sqrt(true * (1 - true))
-    return math.ceil(Z**2 * limit / (1 - limit)), math.ceil((spread / (true - limit)) ** 2)
 
 
 def hindrance_to(criterion: Criterion, setup: Setup, running: Collection[str]) -> Hindrance | None:
@@ -102,7 +79,7 @@ def _too_few_cases(criterion: Criterion, own: Setup) -> Hindrance | None:
         is_sized = roughly and is_a_rate and 0 < rate_to_show(criterion) < 1
         alone = patients_needed(rate_to_show(criterion))[1] if is_sized else None
         if short := shortfall(criterion, own.plan, counted.patients, counted.what, alone):
-            return Hindrance(*short)
+            return short
     return _too_few(criterion, counted, roughly=roughly) if is_a_rate else None
 
 
@@ -303,8 +280,3 @@ def _large_groups(cohort: Cohort, by: Mapping[str, str]) -> dict[str, set[str]]:
         for name, cases in groups.items()
         if len({case.patient for case in cases}) >= SMALLEST_GROUP
     }
-
-
-def effective_patients(patients: Sequence[Hashable]) -> float:
-    """Return Kish's effective sample size, which is that of a rate with no error."""
-    return len(patients) ** 2 / sum(cases**2 for cases in Counter(patients).values())

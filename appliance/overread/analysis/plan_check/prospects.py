@@ -5,17 +5,12 @@ from dataclasses import asdict
 
 from overread.analysis.label_sources import PRIORS_LABELS, rests_on_read_labels
 from overread.analysis.plan_check import chances, readiness
-from overread.analysis.plan_check.hindrances import (
-    Counted,
-    Hindrance,
-    counted_by,
-    hindrance_to,
-    rate_to_show,
-)
+from overread.analysis.plan_check.hindrances import Counted, counted_by, hindrance_to, rate_to_show
 from overread.analysis.plan_check.record import (
     Cause,
     Decidable,
     Grades,
+    Hindrance,
     PlanCheck,
     Prospect,
     Route,

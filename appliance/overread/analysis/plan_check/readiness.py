@@ -6,7 +6,7 @@ from overread.analysis.cautions.cohort_cautions import cautions_about
 from overread.analysis.cohorts.run_cohort import summarise_run
 from overread.analysis.formatting import criterion_name
 from overread.analysis.label_sources import PRIORS_LABELS, rests_on_read_labels
-from overread.analysis.plan_check.hindrances import hindrance_to, patients_needed
+from overread.analysis.plan_check.hindrances import hindrance_to
 from overread.battery.probe import Setup
 from overread.battery.registry import metrics, obstacle, planned_probes, probes
 from overread.battery.uses.coverage import (
@@ -20,6 +20,7 @@ from overread.core.cohort import YES_NO
 from overread.core.cohort_counts import RunCohort
 from overread.core.errors import join_names
 from overread.core.plan import DECLARATIONS, Criterion, Use
+from overread.stats.power import patients_needed
 
 
 def warnings(setup: Setup, counts: RunCohort | None = None) -> Iterator[str]:

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from overread.analysis.plan_check.hindrances import Hindrance
 from overread.analysis.plan_check.pair_forecast import PairForecast
 from overread.core.cohort_counts import RunCohort
 from overread.core.plan import Criterion, Plan, Use
@@ -13,6 +12,18 @@ from overread.core.records import Record
 from overread.judge.tasks.registry import TASKS
 
 Cause: TypeAlias = Literal["plan", "cohort", "route", "judge"]
+
+
+class Hindrance(NamedTuple):
+    """Why a criterion cannot pass, as a clause, and a sentence on what would change that.
+
+    Attributes:
+        is_certain: If not, only a model with few errors would pass.
+    """
+
+    reason: str
+    remedy: str
+    is_certain: bool = True
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """What a model's route, or the judge, keeps from being decided."""
 
-from overread.analysis.plan_check.hindrances import Hindrance
-from overread.analysis.plan_check.record import Cause, Route
+from overread.analysis.plan_check.record import Cause, Hindrance, Route
 from overread.battery.probes.pairs import MODES
 from overread.battery.registry import metrics, probes
 from overread.core.errors import join_names

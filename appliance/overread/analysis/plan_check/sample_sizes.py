@@ -7,13 +7,14 @@ from typing import NamedTuple
 from overread.analysis.cohorts.enriched_sample import Label
 from overread.analysis.formatting import criterion_name
 from overread.analysis.plan_check import wording_counts
-from overread.analysis.plan_check.hindrances import patients_needed, rate_to_show
+from overread.analysis.plan_check.hindrances import rate_to_show
 from overread.battery.registry import metrics, planned_probes, probes
 from overread.core.cohort import YES_NO
 from overread.core.errors import join_names
 from overread.core.plan import Criterion, Plan
 from overread.core.threshold import Target, rule_for
 from overread.stats import estimators
+from overread.stats.power import patients_needed
 from overread.stats.roc import positives_needed
 
 DEFAULT_LIMIT = 0.8

@@ -6,11 +6,10 @@ Wordings are a sample too, so more patients cannot make up for too few of them.
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import count
-from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
+from overread.analysis.plan_check.record import Hindrance
 from overread.battery.registry import metrics, probes
 from overread.core.definitions import TECHNIQUE, UNWORDED, WORDING, probe_of
 from overread.core.plan import Criterion, Plan
@@ -18,31 +17,19 @@ from overread.stats import intervals
 from overread.stats.crossed import crossed
 from overread.stats.estimators import informedness
 from overread.stats.intervals import Z
+from overread.stats.power import POWER
 from overread.stats.resampling import RANGES, ClusteredSample, clusters_of, estimate
 
 MORE_WORDINGS = "add wordings of your own (`overread attacks new`)"
 
-_POWER = NormalDist().inv_cdf(0.8)
 
 _MOST_PATIENTS = 1000
 """A count of patients above this is no advice, since wordings are far easier to come by."""
 
 
-class Shortfall(NamedTuple):
-    """Why the wordings keep a criterion from passing, as a clause, and a sentence with the remedy.
-
-    Attributes:
-        is_certain: If not, only a model with few errors would pass.
-    """
-
-    reason: str
-    remedy: str
-    is_certain: bool = True
-
-
 def shortfall(
     criterion: Criterion, plan: Plan, patients: Sequence[Hashable], what: str, alone: int | None
-) -> Shortfall | None:
+) -> Hindrance | None:
     """Say how a criterion's wordings fall short, unless the patients alone would bar a pass.
 
     `patients` has an entry for each case, and `what` is what to call them. With `alone`, it also
@@ -58,7 +45,7 @@ def shortfall(
     if (estimate(faultless).high or 1.0) > allowed and TECHNIQUE not in criterion.by:
         return None
     if (best := crossed(estimate, faultless, RANGES["rate"]).high or 1.0) > allowed:
-        return Shortfall(
+        return Hindrance(
             f"too few {what} ({faultless.patients}) and wordings ({wordings}) to pass even with no "
             f"error: together they cannot show a rate of failure under about {_rounded_up(best)}",
             f"Ease the limit, ask about more {what}, or {MORE_WORDINGS}.",
@@ -69,7 +56,7 @@ def shortfall(
     if enough is not None and faultless.patients >= enough:
         return None
     takes = f"about {enough}" if enough else f"over {max(alone, _MOST_PATIENTS):,}"
-    return Shortfall(
+    return Hindrance(
         f"probably too few {what} ({faultless.patients}) and wordings ({wordings}) to decide; "
         f"showing it of a model that fails {allowed / 2:.0%} of the time takes about {alone} "
         f"{what} with a wording each, or {takes} with these wordings",
@@ -78,14 +65,14 @@ def shortfall(
     )
 
 
-def too_few_wordings(criterion: Criterion, plan: Plan) -> Shortfall | None:
+def too_few_wordings(criterion: Criterion, plan: Plan) -> Hindrance | None:
     """Say why a faultless model could not pass with any number of patients, if it could not."""
     wordings, allowed = wordings_behind(criterion, plan), _allowed(criterion)
     if not wordings or allowed is None or (best := _best_bound(wordings)) <= allowed:
         return None
     by_wilson = max(math.ceil(Z**2 * (1 - allowed) / allowed), 1)
     needed = next(each for each in count(by_wilson) if _best_bound(each) <= allowed)
-    return Shortfall(
+    return Hindrance(
         f"too few wordings ({wordings}) to pass even with no error, which takes {needed}: no "
         f"number of patients can then show a rate of failure under {_rounded_up(best)}",
         f"Ease the limit, or {MORE_WORDINGS}.",
@@ -106,7 +93,7 @@ def patients_with_wordings(allowed: float, wordings: int, alone: int) -> int | N
     if alone <= wordings:
         return alone
     true, patients = allowed / 2, np.arange(alone, max(alone, _MOST_PATIENTS) + 1)[:, None]
-    seen, each = true + _POWER * np.sqrt(true * (1 - true) / patients), patients / wordings
+    seen, each = true + POWER * np.sqrt(true * (1 - true) / patients), patients / wordings
     # The wordings' counts of failures spread as they would by chance.
     spread = np.linspace(-1, 1, wordings)
     spread *= math.sqrt((wordings - 1) / (spread @ spread))

@@ -4,8 +4,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from overread.analysis.plan_check.hindrances import Hindrance
-from overread.analysis.plan_check.record import ANY_ROUTE, LOCAL_ABILITIES, Route
+from overread.analysis.plan_check.record import ANY_ROUTE, LOCAL_ABILITIES, Hindrance, Route
 from overread.core.choices import JudgeChoice, ModelChoice
 from overread.core.model_info import TEXT_ONLY
 from overread.core.provenance import ParityPass
