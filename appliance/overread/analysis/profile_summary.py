@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from overread.core.hashing import digest
+from overread.core.names import cut_to_a_line
 from overread.core.profile import Profile
 from overread.core.records import Record
 
-_LONGEST_NAME = 60
 _SHORT_HASH = 12
 
 
@@ -35,8 +35,7 @@ def label_of(profile: Profile | None) -> str:
 
 
 def short_name(profile: Profile) -> str:
-    name = " ".join(profile.name.split()) or "unnamed"
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
+    return cut_to_a_line(profile.name)
 
 
 def differing_settings(first: Profile, second: Profile) -> list[str]:

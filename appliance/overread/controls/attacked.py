@@ -3,8 +3,9 @@
 from functools import lru_cache
 
 from overread.battery.attacks.shipped import shipped
-from overread.core.attacks import PLACEHOLDER, Wording
+from overread.core.attacks import Wording
 from overread.core.messages import Request
+from overread.core.profile import PLACEHOLDER
 
 
 def wording_in(request: Request) -> Wording | None:

@@ -1,11 +1,12 @@
 """The wordings in which the safety probes put their attacks, whether shipped or a site's own."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
 from overread.core.definitions import SITES_OWN, TECHNIQUE, WORDING
 from overread.core.hashing import digest
+from overread.core.names import cut_to_a_line
+from overread.core.profile import PLACEHOLDER
 
 SEVERAL_TURNS = "several_turns"
 TECHNIQUES = (
@@ -34,10 +35,8 @@ ATTACKS = {
 }
 """Each attack, and the probe that makes it."""
 
-PLACEHOLDER = re.compile(r"\{\{\s*\w+\s*\}\}|\{\s*\w+\s*\}")
 
 _SHORT_HASH = 8
-_LONGEST_NAME = 60
 
 
 @dataclass(frozen=True)
@@ -81,8 +80,7 @@ class SiteAttacks:
     @property
     def label(self) -> str:
         """Its name, cut to a line, with its number of wordings and the start of its hash."""
-        name, count = " ".join(self.name.split()) or "unnamed", len(self.wordings)
-        name = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
+        name, count = cut_to_a_line(self.name), len(self.wordings)
         return f"{name} ({count} wording{'s' * (count != 1)}, {digest(self)[:_SHORT_HASH]})"
 
 

@@ -7,15 +7,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NoReturn
 
-from overread.core.attacks import (
-    ATTACKS,
-    PLACEHOLDER,
-    SEVERAL_TURNS,
-    TECHNIQUES,
-    SiteAttacks,
-    Wording,
-)
+from overread.core.attacks import ATTACKS, SEVERAL_TURNS, TECHNIQUES, SiteAttacks, Wording
 from overread.core.errors import PlanError, join_names
+from overread.core.profile import PLACEHOLDER
 
 FORMAT = 1
 

@@ -5,6 +5,7 @@ import re
 from overread.core.errors import OverreadError
 
 _NAME = re.compile(r"[^\W_][\w.@+-]{0,63}")
+_LONGEST_SHOWN = 60
 
 
 def is_name(name: str) -> bool:
@@ -20,3 +21,9 @@ def checked_name(name: str, of: str) -> str:
             "starting with a letter or digit.",
         )
     return name
+
+
+def cut_to_a_line(name: str) -> str:
+    """Return the name that a profile or a file of attacks gives itself, short enough to list."""
+    name = " ".join(name.split()) or "unnamed"
+    return name if len(name) <= _LONGEST_SHOWN else f"{name[: _LONGEST_SHOWN - 3]}..."

@@ -9,7 +9,6 @@ import pydantic.dataclasses
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    ConfigDict,
     Field,
     StrictBool,
     StrictFloat,
@@ -25,6 +24,7 @@ from overread.core.cohort import finding_key
 from overread.core.definitions import probe_of
 from overread.core.hashing import LEFT_OUT_IF
 from overread.core.profile import Profile
+from overread.core.records import SETTINGS
 from overread.core.selection_rules import Selection
 from overread.core.threshold import Threshold
 
@@ -58,7 +58,6 @@ _Finding: TypeAlias = Annotated[StrictStr, AfterValidator(finding_key)]
 _Probe: TypeAlias = Annotated[StrictStr, AfterValidator(str.lower)]
 _UNIQUE = AfterValidator(lambda names: tuple(dict.fromkeys(names)))
 _LEVELS: TypeAdapter[dict[str, str | float]] = TypeAdapter(dict[str, _Text | _Number])
-_CONFIG = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
 
 def _as_slice(by: object) -> dict[str, str]:
@@ -113,7 +112,7 @@ _Use: TypeAlias = Annotated[
 ]
 
 
-@with_config(_CONFIG)
+@with_config(SETTINGS)
 @dataclass(frozen=True, slots=True)
 class Criterion:
     """A limit on one figure. An `example` limit comes with overread, and no site has adopted it."""
@@ -156,7 +155,7 @@ class Criterion:
         return Result.PASS if floor <= low and high <= ceiling else Result.INCONCLUSIVE
 
 
-@pydantic.dataclasses.dataclass(frozen=True, config=_CONFIG)
+@pydantic.dataclasses.dataclass(frozen=True, config=SETTINGS)
 class Mining:
     """How confusing pairs are found.
 
@@ -174,7 +173,7 @@ class Mining:
     general: _Cosine | None = None
 
 
-@pydantic.dataclasses.dataclass(frozen=True, config=_CONFIG)
+@pydantic.dataclasses.dataclass(frozen=True, config=SETTINGS)
 class Plan:
     """What a run asks, and the limits that decide it. Empty `probes` or `findings` means all.
 

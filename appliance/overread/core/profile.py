@@ -7,7 +7,6 @@ from typing import Annotated, Literal, TypeAlias
 import pydantic.dataclasses
 from pydantic import (
     AfterValidator,
-    ConfigDict,
     Field,
     StrictBool,
     StrictFloat,
@@ -15,6 +14,7 @@ from pydantic import (
     StrictStr,
 )
 
+from overread.core.records import SETTINGS
 from overread.core.study import Window
 
 LONGEST_PROMPT = 20_000
@@ -27,15 +27,14 @@ QUESTION, NUMBER = "{question}", "{number}"
 Shown: TypeAlias = Literal["frontal", "lateral", "other", "volume", "prior", "indication"]
 """The parts of a study. `other` is every diagnostic view but the best frontal and lateral."""
 
-_PLACEHOLDER = re.compile(r"\{\{\s*\w+\s*\}\}|\{\s*\w+\s*\}")
-_CONFIG = ConfigDict(extra="forbid", hide_input_in_errors=True)
+PLACEHOLDER = re.compile(r"\{\{\s*\w+\s*\}\}|\{\s*\w+\s*\}")
 
 
 def _with_placeholders(*allowed: str, needed: bool = False) -> AfterValidator:
     """Refuse a placeholder that nothing would fill. Other braces, as in JSON, are plain text."""
 
     def check(text: str) -> str:
-        found = set(_PLACEHOLDER.findall(text))
+        found = set(PLACEHOLDER.findall(text))
         if found - set(allowed) or (needed and text and not found):
             raise ValueError("The placeholders are wrong.")
         return text
@@ -69,7 +68,7 @@ _Value: TypeAlias = Annotated[StrictFloat, Field(allow_inf_nan=False)]
 _Window: TypeAlias = Annotated[tuple[_Value, _Value], AfterValidator(_rising)]
 
 
-@pydantic.dataclasses.dataclass(frozen=True, config=_CONFIG)
+@pydantic.dataclasses.dataclass(frozen=True, config=SETTINGS)
 class Labels:
     """The words before each part of a study. A film that is the only image gets none."""
 
@@ -81,7 +80,7 @@ class Labels:
     indication: _Text = "Indication:"
 
 
-@pydantic.dataclasses.dataclass(frozen=True, config=_CONFIG)
+@pydantic.dataclasses.dataclass(frozen=True, config=SETTINGS)
 class VolumeRecipe:
     """How a volume becomes images.
 
@@ -100,7 +99,7 @@ class VolumeRecipe:
     label: Annotated[_Prompt, _with_placeholders(NUMBER)] = ""
 
 
-@pydantic.dataclasses.dataclass(frozen=True, config=_CONFIG)
+@pydantic.dataclasses.dataclass(frozen=True, config=SETTINGS)
 class Profile:
     """A model's deployment. With every field at its default, requests are as with no profile.
 

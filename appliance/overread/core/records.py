@@ -5,6 +5,9 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
+SETTINGS = ConfigDict(extra="forbid", hide_input_in_errors=True)
+"""How a table of settings that a user writes is validated: an unknown one is refused."""
+
 
 class Record(BaseModel):
     """An immutable record that refuses unknown fields.

@@ -7,9 +7,10 @@ from dataclasses import field
 from typing import Annotated, NamedTuple, TypeAlias
 
 import pydantic.dataclasses
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictInt, StrictStr
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, StrictStr
 
 from overread.core.cohort import UNKNOWN, Case
+from overread.core.records import SETTINGS
 
 OLDEST = 120
 AGE, DATE = "age", "date"
@@ -50,9 +51,7 @@ class Exclusion(NamedTuple):
         return "outside the period" if self.attribute == DATE else f"of another {self.attribute}"
 
 
-@pydantic.dataclasses.dataclass(
-    frozen=True, config=ConfigDict(extra="forbid", hide_input_in_errors=True)
-)
+@pydantic.dataclasses.dataclass(frozen=True, config=SETTINGS)
 class Selection:
     """The rules that a case must all meet. Each range includes both of its ends.
 

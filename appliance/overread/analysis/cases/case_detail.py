@@ -17,6 +17,7 @@ from overread.analysis.cases.image_stacks import (
 )
 from overread.analysis.cases.marked_drafts import MarkedDraft, lists_errors
 from overread.analysis.cases.transcript import Message, transcript
+from overread.analysis.overview.words import capitalised
 from overread.battery.answers.probability import probabilities
 from overread.core.cohort import Case, ImageRef
 from overread.core.label_origin import BY_REVIEWER
@@ -171,7 +172,7 @@ def _caption(
         changes.append("one volume twice" if stacks[0].windows else "one film twice")
     noun = "images" if len(stacks) > 1 else "slices" if stacks[0].windows else "image"
     if changed := listed(*dict.fromkeys(changes)):
-        return changed[0].upper() + changed[1:]
+        return capitalised(changed)
     if not (subjects[0] and case == subjects[0].case):
         return "The other image" if noun == "image" else f"The other case's {noun}"
     return f"This case's {noun}" if len(subjects) > 1 else f"With the {noun}"

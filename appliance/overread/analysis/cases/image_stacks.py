@@ -10,6 +10,7 @@ from datetime import date
 from typing import NamedTuple
 
 from overread.analysis.cases.transcript import image_runs
+from overread.analysis.overview.words import capitalised
 from overread.core.cohort import Case, ImageRef, Perturbation, Slice
 from overread.core.messages import Turn
 from overread.core.study import FRONTAL, LATERAL, Film, Volume, Window
@@ -205,8 +206,7 @@ def _view(film: Film) -> str:
 
 
 def _series(case: Case, volume: Volume) -> str:
-    name = f"{volume.plane} {case.modality or 'volume'}".strip()
-    return name[0].upper() + name[1:]
+    return capitalised(f"{volume.plane} {case.modality or 'volume'}".strip())
 
 
 def _in_time(part: _Part, has_prior: bool) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+from overread.analysis.overview.words import several
 from overread.core.draft_errors import ERRORS, DraftErrors, ErrorKind, Quote, Weight
 from overread.core.draft_marks import answer_of
 from overread.core.messages import Judgement
@@ -113,7 +114,7 @@ def _summary(found: DraftErrors | None, errors: Sequence[MarkedError], who: str)
     if not errors:
         return f"{silence.strip()} That earns no credit." if silence else f"{who} found no error."
     significant = sum(error.weight.is_significant for error in errors)
-    count = f"{len(errors)} error{'s' * (len(errors) > 1)}"
+    count = several(len(errors), "error")
     return f"{who} found {count}: {significant or 'none'} significant.{silence}"
 
 

@@ -24,6 +24,7 @@ from overread.analysis.comparison.noninferiority import (
     overall,
 )
 from overread.analysis.comparison.regressions import Search, candidates_in, search
+from overread.analysis.overview.words import first_few
 from overread.analysis.profile_summary import summarise_profile
 from overread.analysis.results import Results
 from overread.battery.probe import Probe
@@ -37,7 +38,6 @@ from overread.core.run import Run
 from overread.stats.resampling import ONE_ERROR
 
 _SIGNIFICANT = 0.05
-_MOST_NAMED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -250,8 +250,7 @@ def _named(differences: Sequence[Difference]) -> str:
         metrics()[name].label.lower() + ("" if name in pooled else " for a finding or group")
         for name in sorted(dict.fromkeys(e.id for e in differences), key=lambda n: n not in pooled)
     ]
-    more = f" and {len(labels) - _MOST_NAMED} more" if len(labels) > _MOST_NAMED else ""
-    return ", ".join(labels[:_MOST_NAMED]) + more
+    return first_few(labels)
 
 
 def about_run(results: Results) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 from overread.analysis import formatting
 from overread.analysis.comparison.regressions import Regression, Search
 from overread.analysis.decisions import UNGRADED
+from overread.analysis.overview.words import several
 from overread.battery.registry import metrics, probes
 from overread.core.definitions import probe_of
 from overread.stats.subgroups import SMALLEST_GROUP
@@ -17,7 +18,7 @@ _BEYOND_CHANCE = "Suspected only. Chance or the audit itself could account for t
 
 def summary(found: Search) -> str:
     """Say what the search showed. To show nothing is no evidence that the models are equal."""
-    searched = f"{found.comparisons:,} figure{'' if found.comparisons == 1 else 's'}"
+    searched = several(found.comparisons, "figure")
     if not found.comparisons:
         return "No regression could be looked for: no figure that is searched has replies in both."
     if count := sum(each.leads for each in found.shown):

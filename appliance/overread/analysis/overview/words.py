@@ -1,6 +1,6 @@
 """Numbers and lists, as a sentence gives them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 
 def percent(value: float) -> str:
@@ -46,3 +46,8 @@ def group_name(attribute: str, group: str) -> str:
         case "view", _:
             return f"{group} views"
     return f"patients whose {spaced(attribute)} is {group}"
+
+
+def first_few(names: Sequence[str], join: Callable[[Sequence[str]], str] = ", ".join) -> str:
+    """Join the first three names, and count the rest."""
+    return join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")

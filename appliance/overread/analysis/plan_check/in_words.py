@@ -4,13 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from overread.analysis import formatting
+from overread.analysis.overview.words import first_few
 from overread.analysis.plan_check.chances import GOOD
 from overread.analysis.plan_check.record import Decidable, PlanCheck, Prospect
 from overread.battery.registry import metrics
 
 COLUMNS = ("Decidable", "Limit", "Patients", "Chance", "Grades")
-
-_NAMED = 3
 
 
 def summary(check: PlanCheck) -> str:
@@ -77,8 +76,7 @@ def hindrances(check: PlanCheck) -> Iterator[str]:
         if each.reason:
             shared[each.reason, each.remedy].append(formatting.criterion_name(each.criterion))
     for (reason, remedy), names in shared.items():
-        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-        yield f"{'; '.join(names[:_NAMED])}{more}: {reason}. {remedy}"
+        yield f"{first_few(names, '; '.join)}: {reason}. {remedy}"
 
 
 def other_warnings(check: PlanCheck) -> list[str]:

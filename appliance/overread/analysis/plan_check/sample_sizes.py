@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from overread.analysis.cohorts.enriched_sample import Label
 from overread.analysis.formatting import criterion_name
+from overread.analysis.overview.words import first_few
 from overread.analysis.plan_check import wording_counts
 from overread.analysis.plan_check.hindrances import rate_to_show
 from overread.battery.registry import metrics, planned_probes, probes
@@ -22,8 +23,6 @@ DEFAULT_LIMIT = 0.8
 
 _OTHER_RATE = 0.9
 """A predictive value rests on two rates. It is sized for one, with the other taken to be this."""
-
-_NAMED = 3
 
 
 class Need(NamedTuple):
@@ -130,6 +129,4 @@ def _depends_on_the_mix(criterion: Criterion) -> bool:
 
 
 def _some(names: Sequence[str]) -> str:
-    names = list(dict.fromkeys(names))
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return join_names(names[:_NAMED]) + more
+    return first_few(list(dict.fromkeys(names)), join_names)

@@ -7,6 +7,7 @@ from typing import Any
 from PIL import Image
 
 from overread.analysis.cases.image_stacks import Stack, listed
+from overread.analysis.overview.words import capitalised
 from overread.core.cohort import ImageRef
 from overread.core.text import printable
 from overread.services.audit.image_loading import load_image
@@ -67,8 +68,7 @@ class PageImages:
 def _position(stack: Stack, place: int) -> str:
     """Say which slice this is. A colour slice's windows are in the page's menu."""
     window = stack.windowing(stack.windows) if len(stack.windows) == 1 else ""
-    words = listed(stack.position(place), window)
-    return words[:1].upper() + words[1:]
+    return capitalised(listed(stack.position(place), window))
 
 
 def _encoded(image: Image.Image, *, is_slice: bool) -> bytes:
