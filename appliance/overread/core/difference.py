@@ -35,3 +35,7 @@ class Difference:
     p_adjusted: float | None = None
     incomplete: bool = False
     unread: bool = False
+
+    @classmethod
+    def of_no_cases(cls, name: str, by: Mapping[str, str]) -> "Difference":
+        return cls(name, by, None, None, None, None, None, 0, 0, 0, paired=True)

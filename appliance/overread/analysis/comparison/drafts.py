@@ -11,7 +11,7 @@ from overread.core.run import Run
 from overread.judge.errors.weights import weights_of
 
 DRAFTING = "drafting"
-COUNTED = f"{DRAFTING}.errors"
+COUNTED, GAIN = f"{DRAFTING}.errors", f"{DRAFTING}.gain"
 WORSE, BETTER, SAME, UNKNOWN = _CHANGES = "worse", "better", "as many", "not counted"
 _BY_SILENCE: dict[tuple[float | Missing, ...], str] = {(0, 1): WORSE, (1, 0): BETTER}
 

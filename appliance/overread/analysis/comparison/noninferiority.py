@@ -4,19 +4,18 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from overread.analysis.attempts import may_share_cases, same_thresholds
-from overread.analysis.comparison.drafts import DRAFTING, weighed_differently
+from overread.analysis.comparison.drafts import DRAFTING, GAIN, weighed_differently
 from overread.analysis.decisions import INCOMPLETE, UNGRADED, UNREAD
 from overread.analysis.results import Results
 from overread.battery.registry import metrics
 from overread.core.definitions import MetricDefinition, probe_of
 from overread.core.difference import Difference
 from overread.core.errors import OverreadError
-from overread.core.observation import MOST_MISSING
-from overread.core.plan import Criterion, Result, verdict
+from overread.core.observation import MOST_MISSING, MetricValue
+from overread.core.plan import Criterion, Result
 from overread.core.run import METHOD, Run
 
-_GAIN = f"{DRAFTING}.gain"
-_OF_DRAFTS = (f"{DRAFTING}.error_free", _GAIN)
+_OF_DRAFTS = (f"{DRAFTING}.error_free", GAIN)
 """On the same studies, a change in `gain` is minus that in the share with a significant error."""
 
 
@@ -70,7 +69,7 @@ def checks(
     found = []
     for name, by in _deciding(first, second):
         if (difference := known.get((name, *by.items()))) is None:
-            blank = Difference(name, by, None, None, None, None, None, 0, 0, 0, paired=True)
+            blank = Difference.of_no_cases(name, by)
             found.append(MarginCheck(blank, Result.NOT_ASSESSED, "it is not in both runs"))
             continue
         result = Criterion(name, by, min=-margin.value).decide(difference.low, difference.high)
@@ -81,10 +80,6 @@ def checks(
         else:
             found.append(MarginCheck(difference, result))
     return found
-
-
-def overall(found: Iterable[MarginCheck]) -> Result:
-    return verdict(check.result for check in found)
 
 
 def deciding_findings(run: Run) -> Collection[str]:
@@ -118,10 +113,10 @@ def why_undecided(
     if difference.unread:
         return UNREAD
     for results in (first, second):
-        figure = results.rules.named(Criterion(difference.id, difference.by))
+        figure = _own_figure(results, difference)
         if figure and (why := results.rules.awaits_labels(figure)):
             return f"in {results.run.id}, {why}"
-    if difference.id == _GAIN and weighed_differently(first.run, second.run):
+    if difference.id == GAIN and weighed_differently(first.run, second.run):
         return "the runs gave errors different weights"
     if result is Result.INCONCLUSIVE:
         return None
@@ -138,12 +133,16 @@ def why_undecided(
     if difference.incomplete:
         return f"over {MOST_MISSING:.0%} of its cases have no value in one run or the other"
     for results in (first, second):
-        figure = results.rules.named(Criterion(difference.id, difference.by))
+        figure = _own_figure(results, difference)
         if figure and (doubt := results.rules.bars_a_pass(figure)):
             return f"in {results.run.id}, {doubt}"
     return None
 
 
 def is_unchecked(results: Results, difference: Difference) -> bool:
-    figure = results.rules.named(Criterion(difference.id, difference.by))
+    figure = _own_figure(results, difference)
     return bool(figure and results.unchecked(figure))
+
+
+def _own_figure(results: Results, difference: Difference) -> MetricValue | None:
+    return results.rules.named(Criterion(difference.id, difference.by))

@@ -21,7 +21,6 @@ from overread.analysis.comparison.noninferiority import (
     checks,
     deciding_findings,
     margin_for,
-    overall,
 )
 from overread.analysis.comparison.regressions import Search, candidates_in, search
 from overread.analysis.overview.words import first_few
@@ -33,7 +32,7 @@ from overread.core.definitions import probe_of
 from overread.core.difference import Difference
 from overread.core.errors import OverreadError, join_names
 from overread.core.model_info import precision_of
-from overread.core.plan import Result
+from overread.core.plan import Result, verdict
 from overread.core.run import Run
 from overread.stats.resampling import ONE_ERROR
 
@@ -66,7 +65,7 @@ class Comparison:
     @property
     def result(self) -> Result:
         """Whether the second run is non-inferior to the first."""
-        return overall(self.checks)
+        return verdict(check.result for check in self.checks)
 
     @property
     def callouts(self) -> list[str]:

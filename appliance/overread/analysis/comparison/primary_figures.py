@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from overread.analysis.comparison.compared_run import ComparedRun, shared_names
-from overread.analysis.comparison.drafts import DRAFTING
+from overread.analysis.comparison.drafts import DRAFTING, GAIN
 from overread.core.cohort import YES_NO
 from overread.core.errors import OverreadError
 from overread.core.observation import Missing, Observation
@@ -18,7 +18,6 @@ from overread.stats.subgroups import SMALLEST_GROUP
 
 RARE = "the rarer findings together"
 _RATES = {"yes": "sensitivity", "no": "specificity"}
-_GAIN = f"{DRAFTING}.gain"
 
 
 class Source(NamedTuple):
@@ -126,7 +125,7 @@ def _answers(
         # A gain of 0 is a draft as good as a normal one. A draft that says nothing is never right.
         is_grave = grave[seen.subjects[0].id] == 1
         right = seen.value if isinstance(seen.value, Missing) else seen.value + (not is_grave)
-        yield answer(Use.DRAFTING, Source(_GAIN), "yes" if is_grave else "no", seen, right)
+        yield answer(Use.DRAFTING, Source(GAIN), "yes" if is_grave else "no", seen, right)
 
 
 def _observations(run: ComparedRun, probe: str) -> Sequence[Observation]:

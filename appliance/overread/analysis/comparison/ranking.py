@@ -199,7 +199,7 @@ def _score(strata: Sequence[Stratum], place: int, results: Results) -> _Score:
 def _figures(strata: Sequence[Stratum]) -> Iterator[Difference]:
     """Yield the runs' own figures that a score is made of, as differences with no value."""
     for source in dict.fromkeys(source for each in strata for source in each.sources):
-        yield Difference(source.name, source.by, None, None, None, None, None, 0, 0, 0, paired=True)
+        yield Difference.of_no_cases(source.name, source.by)
 
 
 def _gap(
