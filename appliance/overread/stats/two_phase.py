@@ -36,6 +36,8 @@ _SURE = 1e-9
 
 Answers: TypeAlias = NDArray[np.int8]
 """For each imputation, each unit's answer, as an index into the stratum's answers."""
+Imputed: TypeAlias = dict[str, tuple[Sequence[str], Answers]]
+"""For each ungraded unit, its possible answers, and which it has in each imputation."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,15 @@ class Stratum:
     def sample(self) -> list[str]:
         """The answers to the random sample so far."""
         return [answer for unit in self.drawn if (answer := self.grades.get(unit))]
+
+    @cached_property
+    def ungraded(self) -> list[str]:
+        return [unit for unit in self.cases if unit not in self.grades]
+
+    @property
+    def grades_lacking(self) -> int:
+        """The further grades that would give it `FEWEST_GRADES`, or leave no unit ungraded."""
+        return min(max(FEWEST_GRADES - len(self.sample), 0), len(self.ungraded))
 
     @cached_property
     def unanswered(self) -> list[str]:
@@ -179,6 +190,17 @@ def impute(stratum: Stratum, weight: float, random: np.random.Generator) -> dict
     return dict(zip(units, np.hstack([unknown, rest]).T, strict=True))
 
 
+def impute_with_each(
+    stratum: Stratum, weights: Sequence[float], random: np.random.Generator
+) -> Imputed:
+    """Impute with each of these weights of the prior in turn, and join the draws."""
+    blocks = [impute(stratum, weight, random) for weight in weights]
+    return {
+        unit: (stratum.answers, np.concatenate([each[unit] for each in blocks]))
+        for unit in blocks[0]
+    }
+
+
 def corrected(
     unbiased: Values, wary: Values, within: Callable[[int], Estimate], limits: tuple[float, float]
 ) -> tuple[Estimate, Spread]:
@@ -242,7 +264,7 @@ def expected_errors(
 
     The new grades are taken to differ from the machine as often as those so far.
     """
-    ungraded = [unit for unit in stratum.cases if unit not in stratum.grades]
+    ungraded = stratum.ungraded
     doubtful = sum(stratum.cases[unit] for unit, grade in stratum.grades.items() if grade is None)
     if (left := len(ungraded) - more) <= 0:
         return np.full(IMPUTATIONS, float(doubtful))

@@ -46,9 +46,10 @@ from overread.stats.two_phase import (
     IMPUTATIONS,
     TAIL,
     Answers,
+    Imputed,
     Spread,
     corrected,
-    impute,
+    impute_with_each,
     in_one_part,
     reweighted,
 )
@@ -181,8 +182,7 @@ class ProbeCorrection:
             (None if isinstance(each, DraftStratum) else each.attribute, key): each.task
             for each in self._own
             if not each.units.is_reviewed
-            for key in each.units.cases
-            if key not in each.units.grades
+            for key in each.units.ungraded
         }
 
         def marked(seen: Observation, keys: Sequence[str]) -> Observation:
@@ -197,19 +197,17 @@ class ProbeCorrection:
             for number, observations in self._replay_with(self._grades).items()
         }
 
-    def _draws(self, attribute: str) -> dict[str, tuple[Sequence[str], Answers]]:
+    def _draws(self, attribute: str) -> Imputed:
         """Return each ungraded reply's possible answers, and which it has in each imputation."""
         strata = [e for e in self._own if e.attribute == attribute and e not in self._drafts]
-        found: dict[str, tuple[Sequence[str], Answers]] = {}
+        found: Imputed = {}
         if self._labels:
             found = impute_labels(
                 self._labels, self._under_each_label, self.strata.frames, attribute
             )
         for stratum, shared in shared_weights(strata).items():
             random = np.random.default_rng(stable_random(stratum.id))
-            blocks = [impute(stratum.units, weight, random) for weight in (0, 1, shared)]
-            for key in blocks[0]:
-                found[key] = stratum.units.answers, np.concatenate([each[key] for each in blocks])
+            found |= impute_with_each(stratum.units, (0, 1, shared), random)
         return found
 
     def _variants(self, attribute: str) -> list[Variant]:

@@ -21,7 +21,7 @@ from overread.core.observation import Missing, Observation
 from overread.stats.resampling import ONE_ERROR, RANGES
 from overread.stats.two_phase import (
     FEWEST_GRADES,
-    Answers,
+    Imputed,
     Stratum,
     impute,
     shared_weight,
@@ -153,7 +153,7 @@ def impute_outcomes(
     ruled: Mapping[str, str],
     settled: Mapping[str, str],
     unit: Unit,
-) -> dict[str, tuple[Sequence[str], Answers]]:
+) -> Imputed:
     """Impute one measure in one slice, for each ungraded draft, with no prior and twice with one.
 
     `ruled` has each unit's outcome under the judge's ruling, and `settled` under its grade. The

@@ -62,11 +62,10 @@ def grades_needed(
     figure = decision.figure
     if figure is None or (decision.result is not Result.INCONCLUSIVE and not decision.unchecked):
         return None
-    if figure.awaits_grades:
-        unclear = [each for each in strata_behind(rules, strata, criterion) if each.is_unclear]
-        ungraded = (each.units.cases.keys() - each.units.grades.keys() for each in unclear)
-        return len(set[str]().union(*ungraded)) or None
     behind = strata_behind(rules, strata, criterion)
+    if figure.awaits_grades:
+        unclear = {key for each in behind if each.is_unclear for key in each.units.ungraded}
+        return len(unclear) or None
     if any(isinstance(each, LabelStratum) and not each.units.is_reviewed for each in behind):
         return _grades_to_check_labels(behind)
     found = _grades_to_decide(strata, spreads, figure, criterion)
@@ -94,11 +93,8 @@ def _grades_to_check_labels(strata: Sequence[ReplyStratum]) -> int | None:
     """Return the rest of a first sample. Until it is graded, the figure could be anywhere."""
     own = [each for each in strata if isinstance(each, LabelStratum)]
     frames = {each.frame.id: each.frame.units for each in own}.values()
-    left = [len(each.cases.keys() - each.grades.keys()) for each in frames]
-    least = sum(
-        min(max(FEWEST_GRADES - len(each.sample), 0), free)
-        for each, free in zip(frames, left, strict=True)
-    )
+    left = [len(each.ungraded) for each in frames]
+    least = sum(each.grades_lacking for each in frames)
     rest = first_sample_of_labels(own) - sum(len(each.sample) for each in frames)
     return min(max(rest, least), sum(left)) or None
 
@@ -118,8 +114,8 @@ def _grades_to_decide(
     down = math.sqrt(max((figure.value - figure.low) ** 2 - spread.down**2, 0))
     up = math.sqrt(max((figure.high - figure.value) ** 2 - spread.up**2, 0))
     drawn = [len(each.units.sample) for each in own]
-    left = [len(each.units.cases.keys() - each.units.grades.keys()) for each in own]
-    least = sum(min(max(FEWEST_GRADES - n, 0), free) for n, free in zip(drawn, left, strict=True))
+    left = [len(each.units.ungraded) for each in own]
+    least = sum(each.units.grades_lacking for each in own)
     grades, scales = max(least, 1), (1.0, 1.0)
     # What a wrong label or list of errors does to a figure varies, so the present spread is scaled.
     varies = any(isinstance(each, LabelStratum | DraftStratum) for each in own)

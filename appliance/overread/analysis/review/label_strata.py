@@ -21,9 +21,9 @@ from overread.core.review import LABEL, Judged, label_reading
 from overread.core.trial import TrialRecord
 from overread.judge.tasks.registry import answers_to
 from overread.stats.two_phase import (
-    Answers,
+    Imputed,
     Stratum,
-    impute,
+    impute_with_each,
     post_stratify,
     shared_weight,
     size_class,
@@ -122,7 +122,7 @@ def impute_labels(
     observed: Mapping[str, Sequence[Observation]],
     frames: Mapping[str, Hashable],
     attribute: str,
-) -> dict[str, tuple[Sequence[str], Answers]]:
+) -> Imputed:
     """Impute one probe's ungraded labels, with no prior, a finding's own and a shared one.
 
     `observed` holds each unit's observations under the machine's label. Wrong labels may be
@@ -153,13 +153,11 @@ def impute_labels(
         pooled[stratum.family, name, stratum.finding].append(cell)
         pooled[stratum.family, name].append(cell)
     weights = {family: shared_weight(members) for family, members in pooled.items()}
-    found = {}
+    found: Imputed = {}
     for stratum, name, cell in cells:
         random = np.random.default_rng(stable_random(sorted(cell.cases)))
         priors = 0, weights[stratum.family, name, stratum.finding], weights[stratum.family, name]
-        blocks = [impute(cell, weight, random) for weight in priors]
-        for key in blocks[0]:
-            found[key] = cell.answers, np.concatenate([each[key] for each in blocks])
+        found |= impute_with_each(cell, priors, random)
     return found
 
 

@@ -10,14 +10,14 @@ from overread.core.enrichment import FindingDraw, LabelDraw, Prevalence
 from overread.core.review import GOLD_OF
 from overread.stats.prevalence import TrueLabels, prevalence_of
 from overread.stats.resampling import Estimate
-from overread.stats.two_phase import IMPUTATIONS, Answers, corrected
+from overread.stats.two_phase import IMPUTATIONS, Imputed, corrected
 
 
 def corrected_prevalence(
     finding: FindingDraw,
     labels: Mapping[str, Sequence[Item]],
     grades: Mapping[str, str],
-    imputed: Mapping[str, tuple[Sequence[str], Answers]],
+    imputed: Imputed,
 ) -> Prevalence | None:
     """Return the prevalence. `labels` holds the finding's machine-read items by their keys."""
     # By the label that was read, by the true one, and by imputation: no prior, then Jeffreys'.

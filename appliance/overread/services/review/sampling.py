@@ -181,7 +181,7 @@ class _Sample:
 
     def ungraded(self, strata: Iterable[ReplyStratum]) -> int:
         """Count the replies of these strata that have been drawn, and await their grades."""
-        keys = {key for each in strata for key in each.units.cases if key not in each.units.grades}
+        keys = {key for each in strata for key in each.units.ungraded}
         return len(keys & self.held.keys())
 
     def extend(self, strata: Iterable[ReplyStratum], budget: int) -> None:
@@ -245,7 +245,7 @@ class _Sample:
     def _undrawn(self, stratum: ReplyStratum) -> list[str]:
         """Return the replies that can still be drawn. One already graded or drawn cannot be."""
         units = stratum.units
-        return [key for key in units.cases if key not in units.grades and key not in self.held]
+        return [key for key in units.ungraded if key not in self.held]
 
     def _shuffle_key(self, purpose: str, key: str) -> str:
         """Return a sort key from the vault's secret, so nobody can choose or predict a draw."""
