@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from overread.analysis.results import Results
-from overread.analysis.review.correction import Adjustment
+from overread.analysis.review.imputed_figures import Adjustment
 from overread.core.difference import Difference
 from overread.core.observation import figure_key
 from overread.core.plan import Criterion

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from overread.analysis.decisions import Rules
-from overread.analysis.review.correction import Adjustment, ProbeCorrection
+from overread.analysis.review.correction import ProbeCorrection
 from overread.analysis.review.grade_forecast import grades_needed, strata_behind
+from overread.analysis.review.imputed_figures import Adjustment
 from overread.analysis.review.replay import Replay
 from overread.analysis.review.strata import Strata
 from overread.core.definitions import probe_of
