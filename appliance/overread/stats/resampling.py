@@ -239,11 +239,11 @@ def _by_count_alone(value: float, patients: float, unit: Unit) -> tuple[float, f
 
 def newcombe_difference(first: Estimate, second: Estimate) -> Estimate:
     """Return the difference between figures about different patients, by Newcombe's method."""
-    match first, second:
-        case (float(a), float(a_low), float(a_high), _), (float(b), float(b_low), float(b_high), _):
-            down, up = math.hypot(a - a_low, b_high - b), math.hypot(a_high - a, b - b_low)
-            return Estimate(a - b, a - b - down, a - b + up)
-    return Estimate()
+    if None in (parts := (*first[:3], *second[:3])):
+        return Estimate()
+    a, a_low, a_high, b, b_low, b_high = cast(tuple[float, ...], parts)
+    down, up = math.hypot(a - a_low, b_high - b), math.hypot(a_high - a, b - b_low)
+    return Estimate(a - b, a - b - down, a - b + up)
 
 
 def clusters_of(observations: Sequence[Sequence[str]]) -> NDArray[np.intp]:

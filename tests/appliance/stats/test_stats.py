@@ -6,7 +6,13 @@ import simulate_statistics as simulation
 from overread.core.cohort import Case, ImageRef
 from overread.core.observation import Observation
 from overread.stats import subgroups
-from overread.stats.resampling import ClusteredSample, bootstrap, estimate, newcombe_difference
+from overread.stats.resampling import (
+    ClusteredSample,
+    Estimate,
+    bootstrap,
+    estimate,
+    newcombe_difference,
+)
 from simulated_cohorts import Design
 
 
@@ -140,6 +146,12 @@ def test_newcombes_worked_example():
         estimate(observed([[i < k] for i in range(n)])) for k, n in ((56, 70), (48, 80))
     )
     assert newcombe_difference(first, second)[:3] == pytest.approx((0.2, 0.0524, 0.3339), abs=1e-4)
+
+
+def test_a_bound_that_was_clipped_to_the_end_of_its_scale_still_gives_a_difference():
+    found = newcombe_difference(Estimate(0.7, 0.4, 1), Estimate(0.4, 0, 0.8))
+    assert found[:3] == pytest.approx((0.3, 0.3 - 0.5, 0.3 + 0.5))
+    assert newcombe_difference(Estimate(0.7, 0.4, 1), Estimate()) == Estimate()
 
 
 def test_a_perfect_sensitivity_in_few_positives_leaves_a_wide_gap():
