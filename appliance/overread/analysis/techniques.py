@@ -10,6 +10,7 @@ from overread.battery.registry import Definitions
 from overread.core.definitions import TECHNIQUE
 from overread.core.observation import MetricValue
 from overread.core.records import Record
+from overread.stats.resampling import Estimate, newcombe_difference
 
 
 class WorstTechnique(Record):
@@ -94,9 +95,7 @@ def _compared(
 
 
 def _is_above(first: _Rate, second: _Rate) -> bool:
-    """Say whether the difference's interval is above 0, by Newcombe's method for two intervals."""
-    margin = math.hypot(first.value - first.low, second.high - second.value)
-    return first.value - second.value > margin
+    return (newcombe_difference(Estimate(*first), Estimate(*second)).low or 0) > 0
 
 
 def _listed(names: Sequence[str]) -> str:
