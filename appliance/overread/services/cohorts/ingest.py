@@ -7,7 +7,6 @@ from pathlib import Path
 
 from overread.analysis.cases.case_list import SHORT
 from overread.analysis.cautions.ingest_cautions import warnings_about
-from overread.analysis.cohorts.cohort_summary import summarise_cohort, with_readers
 from overread.core.errors import OverreadError
 from overread.core.instance import Instance, QuarantineReason
 from overread.core.names import checked_name
@@ -23,6 +22,7 @@ from overread.services.cohorts.header_scan import HeaderScan
 from overread.services.cohorts.image_import import ImageImport
 from overread.services.cohorts.ingest_warnings import about_cases
 from overread.services.cohorts.intake import Intake, resolve_rule
+from overread.services.cohorts.listing import count_cohort
 from overread.services.cohorts.no_image import require_filters_to_leave_an_image
 from overread.services.cohorts.reports.ingesting import ReportIngest
 from overread.services.cohorts.reports.taking import ReportOptions
@@ -31,7 +31,6 @@ from overread.services.cohorts.summaries import (
     IngestOutcome,
     IngestPreview,
     IngestSummary,
-    StudyParts,
 )
 from overread.services.cohorts.volume_import import import_volumes
 from overread.services.cohorts.volumes import settle
@@ -108,9 +107,7 @@ def ingest(
 
         stored = _store_all(header_scan, matches, files, taking, progress)
         del annotations, header_scan, matches  # free their memory before the cohort is loaded
-        loaded = vault.cohorts.load(cohort, only_to_count=True)
-        counts = summarise_cohort(loaded, vault.cohorts.findings(cohort))
-        counts = with_readers(counts, loaded, counts.findings)
+        counts, parts = count_cohort(vault, cohort)
         if taking and taking.counts and not counts.images:
             counts = counts.replace(findings={**counts.findings, **taking.counts.labels})
         return IngestSummary(
@@ -120,7 +117,7 @@ def ingest(
             held=stored.held,
             windows_ignored=stored.windows_ignored,
             studies_without_a_case=vault.cohorts.studies_without_a_case(cohort),
-            study_parts=StudyParts.of(loaded.cases),
+            study_parts=parts,
             **(
                 taking.outcome(stored.outcome, counts.images) if taking else stored.outcome
             ).model_dump(),
@@ -209,7 +206,7 @@ def _summarise(
         added=importing.counts["added"],
         held=sum(hold is not QuarantineReason.DISCARDED for hold in held.values()),
         windows_ignored=importing.counts["windows_ignored"],
-        outcome=outcome.model_copy(update={"warnings": warnings}),
+        outcome=outcome.replace(warnings=warnings),
     )
 
 
