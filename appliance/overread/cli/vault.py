@@ -84,7 +84,7 @@ def log(out: Path | None, last: int | None, head: str | None, as_json: bool) -> 
     opened = unlock_vault(Folders.from_environment())
     found = audit_log.export(opened, out, head) if out else audit_log.read(opened, head)
     if last is not None and not out:
-        found = found.model_copy(update={"entries": found.entries[max(found.length - last, 0) :]})
+        found = found.replace(entries=found.entries[max(found.length - last, 0) :])
     _show_log(found, as_json)
     if out and not as_json:
         print_line(f"Wrote {out}.")

@@ -16,5 +16,6 @@ def explain_os_error(error: OSError) -> OverreadError:
     where = f": {error.filename}" if error.filename else ""
     cause = f"{error.strerror or type(error).__name__}{where}."
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return disk.DiskError(cause, remedy="Make room on that disk, and retry.")
+        remedy = "Make room on the disk that the command writes to, and retry."
+        return disk.DiskError(cause, remedy=remedy)
     return OverreadError(cause, remedy="Check the path, and that its disk is mounted and sound.")

@@ -23,6 +23,10 @@ from overread.core.instance import (
 from overread.core.label_origin import FROM_SHEET, LabelOrigin, LabelSource
 from overread.core.study import Film, Prior, Volume
 
+ITEM_TEXTS = ("finding", "question", "gold", "abnormal", "pair")
+ITEM_LISTS = ("paraphrases", "options", "texts", "categories")
+ITEM_COLUMNS = ", ".join((*ITEM_TEXTS, *ITEM_LISTS))
+
 
 class InstanceRow(NamedTuple):
     id: str

@@ -1,40 +1,32 @@
-"""This module stores images, the cohorts that hold them, and the questions about them."""
+"""This module stores images, and the cohorts that hold them."""
 
 import io
 import json
-from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from PIL import Image
 
-from overread.core.cohort import Cohort, ImageRef, Item, corrected_item_id
+from overread.core.cohort import Cohort, ImageRef
 from overread.core.errors import VaultError, join_names
 from overread.core.hashing import canonical
 from overread.core.instance import Instance
-from overread.core.label_origin import BY_REVIEWER, FROM_SHEET, LabelOrigin, LabelSource
 from overread.core.pick_rule import PickRule
 from overread.vault.audit_log import AuditLog
 from overread.vault.cohort_rows import (
+    ITEM_COLUMNS,
     CaseRow,
     InstanceRow,
     ItemRow,
     assemble,
-    parse_origin,
     record_of,
 )
 from overread.vault.database import Encrypted
 from overread.vault.study_slices import StudySlices
 from overread.vault.volumes import Volumes
 
-# These rows of `exclusions` hold the pseudonym of an image's UID or of a study, and not a file's.
-_WITHDRAWN, _UNDIAGNOSTIC = "withdrawn", "undiagnostic_study"
 _INSTANCE = "members.id, original, members.record, cases.record AS case_record, picked, hold, kept"
-_CORRECTED = canonical(BY_REVIEWER)
-_ITEM_LISTS = ("paraphrases", "options", "texts", "categories")
-_ITEM_TEXTS = ("finding", "question", "gold", "abnormal", "pair")
 
 
 class CohortLine(NamedTuple):
@@ -123,45 +115,6 @@ class Cohorts:
     def ingesting(self, name: str) -> bool:
         return bool(self._store.row("SELECT 1 FROM cohorts WHERE name = ? AND ingesting", name))
 
-    def exclude(self, name: str, files: Iterable[tuple[str, str | None]]) -> None:
-        """Record why each file was left out, by its pseudonym. None clears an earlier reason."""
-        with self._store.transaction() as db:
-            for file, reason in files:
-                db.execute("DELETE FROM exclusions WHERE cohort = ? AND file = ?", [name, file])
-                if reason:
-                    db.execute("INSERT INTO exclusions VALUES (?, ?, ?)", [name, file, reason])
-
-    def withdraw(self, name: str, uids: Iterable[str]) -> None:
-        """Remember the images that a rejection note lists, which may not have arrived yet."""
-        self.exclude(name, ((uid, _WITHDRAWN) for uid in uids))
-
-    def is_withdrawn(self, name: str, uid: str) -> bool:
-        query = "SELECT 1 FROM exclusions WHERE cohort = ? AND file = ? AND reason = ?"
-        return bool(self._store.row(query, name, uid, _WITHDRAWN))
-
-    def note_undiagnostic(self, name: str, studies: Iterable[str]) -> None:
-        """Remember the studies that were given with no image that can be a case."""
-        self.exclude(name, ((study, _UNDIAGNOSTIC) for study in studies))
-
-    def studies_without_a_case(self, name: str) -> int:
-        """Return how many of the studies that `note_undiagnostic` was told of still have none."""
-        [row] = self._store.rows(
-            "SELECT count(*) AS n FROM exclusions WHERE cohort = ?1 AND reason = ?2 "
-            "AND NOT EXISTS (SELECT 1 FROM members WHERE cohort = ?1 AND study = file AND picked)",
-            name,
-            _UNDIAGNOSTIC,
-        )
-        return int(row["n"])
-
-    def exclusions(self, name: str) -> Counter[str]:
-        rows = self._store.rows(
-            "SELECT reason FROM exclusions WHERE cohort = ?1 AND reason NOT IN (?2, ?3) UNION ALL "
-            "SELECT iif(picked OR kept, 'burned_in', 'not_picked') FROM members "
-            "WHERE cohort = ?1 AND (hold IS NOT NULL OR NOT (picked OR kept))",
-            *(name, _WITHDRAWN, _UNDIAGNOSTIC),
-        )
-        return Counter(row["reason"] for row in rows)
-
     def instances(
         self,
         cohort: str,
@@ -241,89 +194,6 @@ class Cohorts:
                 [image.digest],
             )
 
-    def labels(self, cohort: str) -> dict[str, tuple[tuple[str, str], ...]]:
-        """Return each finding that an instance has a label for, with that label, by its id."""
-        found = defaultdict(list)
-        for row in self._store.rows(
-            "SELECT DISTINCT member, finding, gold FROM items JOIN members ON members.id = member "
-            "WHERE cohort = ? AND current AND finding != '' ORDER BY finding",
-            cohort,
-        ):
-            found[row["member"]].append((row["finding"], row["gold"]))
-        return {instance: tuple(labels) for instance, labels in found.items()}
-
-    def copy_labels(self, source: Instance, target: Instance) -> None:
-        """Give `target` the labels of `source`, for each finding that it has never had one for.
-
-        A machine's labels follow the report, so they are neither copied nor in the way.
-        """
-        columns = ", ".join((*_ITEM_TEXTS, *_ITEM_LISTS))
-        human = "origin ->> 'source' IS NOT 'report'"
-        with self._store.transaction() as db:
-            db.execute(
-                f"INSERT INTO items SELECT substr(?2, 1, 16) || substr(id, -16), ?2, {columns}, 1, "
-                f"origin FROM items WHERE member = ?1 AND current AND finding != '' AND {human} "
-                f"AND finding NOT IN (SELECT finding FROM items WHERE member = ?2 AND {human})",
-                [source.id, target.id],
-            )
-            db.execute(
-                f"UPDATE items SET current = 0 WHERE member = ?1 AND NOT {human} AND finding IN "
-                f"(SELECT finding FROM items WHERE member = ?1 AND current AND {human})",
-                [target.id],
-            )
-
-    def label_origins(self, instance: Instance) -> dict[str, tuple[str, LabelOrigin]]:
-        """Return the id and the origin of an instance's label for each finding that has one."""
-        rows = self._store.rows(
-            "SELECT id, finding, origin FROM items WHERE member = ? AND current AND finding != ''",
-            instance.id,
-        )
-        return {row["finding"]: (row["id"], parse_origin(row["origin"])) for row in rows}
-
-    def replace_questions(
-        self,
-        instance: Instance,
-        findings: Iterable[str],
-        items: Iterable[Item],
-        source: LabelSource = LabelSource.SHEET,
-    ) -> None:
-        """Make `items` the instance's only questions about these findings.
-
-        A label stays if its source beats the new one's. `source` speaks for a finding with no item.
-        """
-        with self._store.transaction() as db:
-            items = [self._as_corrected(instance, item) for item in items]
-            sources = dict.fromkeys(findings, source) | {i.finding: i.origin.source for i in items}
-            for finding, (_, origin) in self.label_origins(instance).items():
-                if finding in sources and origin.source.beats(sources[finding]):
-                    del sources[finding]
-            db.conn.executemany(
-                "UPDATE items SET current = 0 WHERE member = ? AND finding = ?",
-                ((instance.id, finding) for finding in sources),
-            )
-            db.conn.executemany(
-                "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?) "
-                "ON CONFLICT (id) DO UPDATE SET current = 1",
-                (
-                    (
-                        *(item.id, instance.id),
-                        *(getattr(item, name) for name in _ITEM_TEXTS),
-                        *(canonical(getattr(item, name)) for name in (*_ITEM_LISTS, "origin")),
-                    )
-                    for item in items
-                    if item.finding in sources
-                ),
-            )
-
-    def _as_corrected(self, instance: Instance, item: Item) -> Item:
-        """Give a sheet's item the reviewer's label, if it has one, so that its wording counts."""
-        query = "SELECT gold FROM items WHERE member = ? AND finding = ? AND current AND origin = ?"
-        about = instance.id, item.finding
-        if item.origin != FROM_SHEET or not (row := self._store.row(query, *about, _CORRECTED)):
-            return item
-        name = corrected_item_id(*about, [item.question, *item.paraphrases], row["gold"])
-        return replace(item, id=name, gold=row["gold"], origin=BY_REVIEWER)
-
     def load(self, name: str, *, only_to_count: bool = False) -> Cohort:
         """Return the cohort as it is now. While whole studies arrive, it can only be counted."""
         self.require(name)
@@ -366,9 +236,8 @@ class Cohorts:
         return (CaseRow(**row) for row in rows)
 
     def _items(self, name: str) -> Iterator[ItemRow]:
-        columns = ", ".join((*_ITEM_TEXTS, *_ITEM_LISTS))
         rows = self._store.rows(
-            f"SELECT items.id, member AS instance_id, {columns}, origin, current "
+            f"SELECT items.id, member AS instance_id, {ITEM_COLUMNS}, origin, current "
             "FROM items JOIN members ON members.id = member WHERE cohort = ?",
             name,
         )

@@ -109,7 +109,7 @@ class KeyRing:
         def reseal(slot: Slot) -> Slot:
             to = X25519PublicKey.from_public_bytes(bytes.fromhex(slot.public_key))
             sealed = _SUITE.encrypt(data_key, to, _info(self.vault, "data key"))
-            return slot.model_copy(update={"sealed_data_key": sealed.hex()})
+            return slot.replace(sealed_data_key=sealed.hex())
 
         return replace(self, slots=tuple(map(reseal, self.slots)))
 

@@ -23,6 +23,7 @@ from overread.vault.enrichments import Enrichments
 from overread.vault.erasure import Erasures
 from overread.vault.errors import Damaged
 from overread.vault.exchanges import Exchanges
+from overread.vault.exclusions import Exclusions
 from overread.vault.keys import (
     RECOVERY,
     KeyRing,
@@ -35,6 +36,7 @@ from overread.vault.label_corrections import LabelCorrections
 from overread.vault.monitoring import MonitoringStore
 from overread.vault.pair_store import PairStore
 from overread.vault.pulls import Pulls
+from overread.vault.questions import Questions
 from overread.vault.reviews import Reviews
 from overread.vault.roles import ROLES, allows
 from overread.vault.runs import Runs
@@ -57,6 +59,8 @@ class Vault:
         self.log = AuditLog(self.database, slot)
         self.users = Users(self.database, self.log)
         self.cohorts = Cohorts(self.database, self.log)
+        self.exclusions = Exclusions(self.database)
+        self.questions = Questions(self.database)
         self.study_reports = StudyReports(self.database, self.log)
         self.study_dates = StudyDates(self.database)
         self.accessions = Accessions(self.database)

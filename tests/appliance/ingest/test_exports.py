@@ -143,7 +143,7 @@ def test_a_later_frontal_takes_the_place_of_a_lateral_and_not_the_reverse(site):
     assert "a new image has become the case" in site(paths=[frontal]).warnings[0]
     assert reasons(site(paths=[lateral])) == {"a": "not_picked"}
     assert shown(site, frontal)
-    assert site.vault.cohorts.exclusions("chest") == {"not_picked": 1}
+    assert site.vault.exclusions.counts("chest") == {"not_picked": 1}
 
 
 def test_the_site_can_change_the_rule_but_not_within_a_cohort(site):

@@ -126,10 +126,10 @@ def pictures(site):
 
 
 def test_a_released_image_is_a_case_with_its_labels(site, waiting):
-    assert site.vault.cohorts.exclusions("chest") == {"burned_in": 1}
+    assert site.vault.exclusions.counts("chest") == {"burned_in": 1}
     held.release(site.vault, "chest", [waiting])
     assert [item.gold for item in site.cohort.items] == ["yes"]
-    assert (site().excluded, site.vault.cohorts.exclusions("chest")) == ([], {})
+    assert (site().excluded, site.vault.exclusions.counts("chest")) == ([], {})
 
 
 def test_a_mask_erases_the_writing_for_good(site, waiting):

@@ -254,8 +254,8 @@ def test_the_receiver_heeds_a_rejection_note_whenever_it_comes(site, order):
     receiver = ReceiverSession(Intake(site.vault, "chest", Rule()), Filters(), lambda line: None)
     statuses = {receiver.store(each) for each in (*map(sent.get, order), marked.read_bytes())}
     assert (statuses, receiver.outcomes["marked_up"]) == ({0}, 1)
-    assert site.vault.cohorts.exclusions("chest")["marked_up"] == 1
-    assert site.vault.cohorts.studies_without_a_case("chest") == 1
+    assert site.vault.exclusions.counts("chest")["marked_up"] == 1
+    assert site.vault.exclusions.studies_without_a_case("chest") == 1
     assert is_the_case(site, good)
 
 

@@ -43,7 +43,7 @@ def check(entries: Sequence[LogEntry], anchor: str | None = None) -> VerifiedLog
 def read(vault: Vault, anchor: str | None = None) -> VerifiedLog:
     """Return the verified log, with its entries."""
     entries = view_entries(vault)
-    return check(entries, anchor).model_copy(update={"entries": entries})
+    return check(entries, anchor).replace(entries=entries)
 
 
 def export(vault: Vault, out: Path, anchor: str | None = None) -> VerifiedLog:

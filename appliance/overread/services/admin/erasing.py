@@ -82,12 +82,10 @@ def erase(
     vault.require(scope.action)
     cohorts = vault.cohorts.names()
     if cohort and cohort not in cohorts:
-        left = " An erasure's last step is left: run `overread vault rotate`."
-        raise VaultError(
-            f"There is no cohort named {cohort}.",
-            remedy=f"Cohorts here: {join_names(cohorts)}."
-            + (left if vault.erasures.awaits_rotation() else ""),
-        )
+        remedy = f"Cohorts here: {join_names(cohorts)}."
+        if vault.erasures.awaits_rotation():
+            remedy += " An erasure's last step is left: run `overread vault rotate`."
+        raise VaultError(f"There is no cohort named {cohort}.", remedy=remedy)
     # The way out of a full disk must stay open, whatever room the rest of the vault takes.
     if cohort and (vault.cohorts.ingesting(cohort) or cohorts == [cohort]):
         rotate_later = True
@@ -111,8 +109,8 @@ def erase_scope(vault: Vault, scope: Scope, *, dry_run: bool, rotate_later: bool
         scope = _sparing(vault, scope, dry_run=False)
         if not rotate_later and (lacking := vault.erasures.preview(scope).room_lacking):
             raise DiskError(
-                f"The disk lacks {megabytes(lacking)} to copy what would be left of the vault "
-                "under a new key. Nothing was erased.",
+                f"The disk lacks up to {megabytes(lacking)} to copy what would be left of the "
+                "vault under a new key. Nothing was erased.",
                 remedy=f"Make that room on the disk that holds {home}. Or add --rotate-later, "
                 "which erases now and leaves the key for `overread vault rotate`.",
             )

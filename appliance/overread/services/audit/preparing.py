@@ -190,7 +190,7 @@ def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatche
     models, (whole, setup) = audit.models, audit.load(vault)
     pairs = pair_mining.mine_pairs(vault, setup, models.encoders, progress)
     setup = replace(setup, pairs=pairs, weights=audit.weights)
-    without_a_case = vault.cohorts.studies_without_a_case(audit.cohort)
+    without_a_case = vault.exclusions.studies_without_a_case(audit.cohort)
     about = summarise_run(setup, whole).replace(studies_without_a_case=without_a_case)
     if partial := vault.pulls.partial_studies(audit.cohort):
         about = about.replace(partial_studies=partial)

@@ -107,7 +107,7 @@ class ScratchSite:
             member = bare.revised(report=" ".join(_STATED[v].format(k) for k, v in labels.items()))
             self.vault.cohorts.save(COHORT, member, "image.add")
             items = [wording.item(member.case, *label) for label in labels.items()]
-            self.vault.cohorts.replace_questions(member, FINDINGS, items)
+            self.vault.questions.replace(member, FINDINGS, items)
         self.vault.close()
         shutil.copytree(self.folders.home, self._folder / "unused")
         self.vault = store.unlock(self.folders.home, "bench", self._passphrase)

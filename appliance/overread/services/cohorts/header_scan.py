@@ -112,11 +112,11 @@ class HeaderScan:
 
         `views` are the sheet's, by position. A picture's name serves where the sheet has none.
         """
-        cohorts, cohort = self.intake.vault.cohorts, self.intake.cohort
+        exclusions, cohort = self.intake.vault.exclusions, self.intake.cohort
         stored = {each.identity.instance: each.place.view for each in self.instances}
         for position, each in enumerate(self.found):
             place, uid = each.header.place, each.identity.uid
-            if uid in self.withdrawn or cohorts.is_withdrawn(cohort, uid):
+            if uid in self.withdrawn or exclusions.is_withdrawn(cohort, uid):
                 place = place.of_kind(ImageKind.REJECTED)
             if not place.view and not each.header.partial:
                 named = "" if each.header.dicom else _view_in_name(each.source)

@@ -36,7 +36,7 @@ class ImageImport:
         with intake.vault.cohorts.transaction():
             barred = self.header_scan.barred().items()
             self.counts["barred"] += sum(intake.bar(uid, kind) for uid, kind in barred)
-            intake.vault.cohorts.withdraw(intake.cohort, self.header_scan.withdrawn)
+            intake.vault.exclusions.withdraw(intake.cohort, self.header_scan.withdrawn)
 
         def render_files(candidate: Candidate) -> list[Rendered | Reason]:
             return [self._render(each, each.source in public) for each in candidate.files]

@@ -116,7 +116,7 @@ def ingest(
             added=stored.added,
             held=stored.held,
             windows_ignored=stored.windows_ignored,
-            studies_without_a_case=vault.cohorts.studies_without_a_case(cohort),
+            studies_without_a_case=vault.exclusions.studies_without_a_case(cohort),
             study_parts=parts,
             **(
                 taking.outcome(stored.outcome, counts.images) if taking else stored.outcome
@@ -159,8 +159,8 @@ def _store_all(
         reasons = (
             (vault.pseudonym("file", file.location), importing.reason(file)) for file in files
         )
-        vault.cohorts.exclude(cohort, reasons)
-        vault.cohorts.note_undiagnostic(cohort, header_scan.undiagnostic_studies())
+        vault.exclusions.record(cohort, reasons)
+        vault.exclusions.note_undiagnostic(cohort, header_scan.undiagnostic_studies())
         vault.cohorts.finish_ingest(cohort, findings)
     if taking:
         taking.count(header_scan, matcher)

@@ -19,6 +19,6 @@ def about_cases(intake: Intake, instances: Collection[Instance]) -> Iterator[str
             f"{laterals} cases are lateral views, since they are pictures or their studies have no "
             "usable frontal one. A cohort made with --view frontal leaves them out."
         )
-    without_a_case = intake.vault.cohorts.studies_without_a_case(intake.cohort)
+    without_a_case = intake.vault.exclusions.studies_without_a_case(intake.cohort)
     partial = intake.vault.pulls.partial_studies(intake.cohort)
     yield from warnings_about(count_notes(each.case for each in cases), without_a_case, partial)

@@ -189,7 +189,7 @@ class Intake:
     def _inherit(self, heir: Instance, earlier: Iterable[Instance]) -> Instance:
         """Give a whole study's new main image what sheets have said of the study."""
         for old in earlier:
-            self.vault.cohorts.copy_labels(old, heir)
+            self.vault.questions.copy_labels(old, heir)
             known = {a: g for a, g in heir.case.groups.items() if g != UNKNOWN or a == "view"}
             in_sheet = heir.identity.person.in_sheet or old.identity.person.in_sheet
             person = replace(heir.identity.person, in_sheet=in_sheet)
@@ -246,7 +246,7 @@ class Intake:
                 self.vault.cohorts.save(self.cohort, barred, "image.pass_over")
                 self.mark_pending(each.identity)
             if each.picked:
-                self.vault.cohorts.note_undiagnostic(self.cohort, [each.identity.study])
+                self.vault.exclusions.note_undiagnostic(self.cohort, [each.identity.study])
                 self.pick_anew(each.identity)
                 cases += 1
         return cases
@@ -255,7 +255,7 @@ class Intake:
         """Bar the images that a rejection note lists, stored or yet to come, as `bar` does."""
         uids = list(uids)
         with self.vault.cohorts.transaction():
-            self.vault.cohorts.withdraw(self.cohort, uids)
+            self.vault.exclusions.withdraw(self.cohort, uids)
             self.vault.cohorts.slices.withdraw(self.cohort, uids)
             return sum(self.bar(uid, ImageKind.REJECTED) for uid in uids)
 

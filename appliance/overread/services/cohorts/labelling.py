@@ -235,7 +235,7 @@ def attach(
             items += [each.item(case) for each in asked]
             # The questions of a question set are stored under an empty finding.
             findings = [*entry.labels, ""] if asked else list(entry.labels)
-            vault.cohorts.replace_questions(instance, findings, items)
+            vault.questions.replace(instance, findings, items)
     return contradicted
 
 

@@ -21,7 +21,7 @@ def relink(vault: Vault, cohort: str, action: str = "image.link") -> None:
         stored = cohorts.rule(cohort)
         if not stored or not stored.whole_studies:
             return
-        instances, labels = cohorts.instances(cohort), cohorts.labels(cohort)
+        instances, labels = cohorts.instances(cohort), vault.questions.labels(cohort)
         studies: dict[str, list[Instance]] = defaultdict(list)
         for each in instances:
             studies[each.identity.study].append(each)

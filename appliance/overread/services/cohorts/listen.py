@@ -68,7 +68,7 @@ class ReceiverSession:
             return self._take(content)
         except Excluded as exclusion:
             file = vault.pseudonym("file", hashlib.sha256(content).hexdigest())
-            vault.cohorts.exclude(self.intake.cohort, [(file, exclusion.reason)])
+            vault.exclusions.record(self.intake.cohort, [(file, exclusion.reason)])
             return exclusion.reason
 
     def finish(self, progress: Progress = unwatched) -> None:
@@ -109,7 +109,7 @@ class ReceiverSession:
         image = Rendered.of(header, picture)
         # More of the study may follow, so each image is kept, and the case is picked anew.
         with vault.cohorts.transaction():
-            if not (is_withdrawn := vault.cohorts.is_withdrawn(intake.cohort, identity.uid)):
+            if not (is_withdrawn := vault.exclusions.is_withdrawn(intake.cohort, identity.uid)):
                 instance, new = intake.add(header, identity, image)
                 intake.pick_anew(identity)
                 if new:
@@ -141,7 +141,7 @@ class ReceiverSession:
         with cohorts.transaction():
             if self.intake.shows(identity.uid, picture):
                 self.intake.bar(identity.uid, kind)
-            cohorts.note_undiagnostic(cohort, [identity.study])
+            self.intake.vault.exclusions.note_undiagnostic(cohort, [identity.study])
 
     def _count(self, outcome: str, line: str) -> None:
         with self._counting:

@@ -18,10 +18,10 @@ def describe_cohort(vault: Vault, name: str) -> CohortOverview:
     """Return a cohort's counts, and how many files were left out for each reason."""
     counts, parts = count_cohort(vault, name)
     [held] = (line.held for line in vault.cohorts.lines() if line.name == name)
-    exclusions = vault.cohorts.exclusions(name)
+    exclusions = vault.exclusions.counts(name)
     warnings = warnings_about(
         counts.case_notes,
-        vault.cohorts.studies_without_a_case(name),
+        vault.exclusions.studies_without_a_case(name),
         vault.pulls.partial_studies(name),
     )
     return CohortOverview(

@@ -35,7 +35,7 @@ def add_slices(
     cohorts, cohort = intake.vault.cohorts, intake.cohort
     intake.vault.require("image.add")
     with cohorts.transaction():
-        if cohorts.is_withdrawn(cohort, identity.uid):
+        if intake.vault.exclusions.is_withdrawn(cohort, identity.uid):
             return Reason.REJECTED
         standing = volume_of(intake, identity.study)
         if standing and standing.hold is QuarantineReason.DISCARDED:

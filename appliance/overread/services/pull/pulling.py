@@ -193,7 +193,7 @@ def _describe(vault: Vault, cohort: str) -> IngestSummary:
         added=0,
         held=sum(hold not in (None, QuarantineReason.DISCARDED) for hold in holds),
         windows_ignored=0,
-        studies_without_a_case=cohorts.studies_without_a_case(cohort),
+        studies_without_a_case=vault.exclusions.studies_without_a_case(cohort),
         excluded=[],
         unmatched_rows=0,
         warnings=[],

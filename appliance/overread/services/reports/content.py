@@ -30,7 +30,7 @@ def _context(vault: Vault, run: Run, compare_with: str | None) -> Context:
     return Context(
         vault.cohorts.load_part(cohort, vault.runs.subjects(run.id)),
         [r for r in vault.runs.all() if r.spec.cohort.name == cohort and r.id != run.id],
-        vault.cohorts.exclusions(cohort),
+        vault.exclusions.counts(cohort),
         vault.exchanges.pace(run.spec.model.identity),
         comparison,
     )

@@ -69,9 +69,9 @@ class ReportIngest:
         said = {e.instance: dict(read.get(e.study, {})) for e in header_scan.identities}
         for case, labels in sheet.items():
             said[case] |= {finding: label for finding, label in labels.items() if label}
-        stored = vault.cohorts.labels(cohort)
+        stored = vault.questions.labels(cohort)
         for instance in header_scan.instances:
-            origins, case = vault.cohorts.label_origins(instance), instance.identity.instance
+            origins, case = vault.questions.label_origins(instance), instance.identity.instance
             for finding, label in stored.get(instance.id, ()):
                 new = LabelSource.SHEET if finding in sheet.get(case, {}) else LabelSource.REPORT
                 if origins[finding][1].source.beats(new):

@@ -172,7 +172,7 @@ def _label(vault: Vault, instance: Instance, report: StudyReport | None, wording
         for finding, e in (report.readings.items() if report else ())
         if report and e.label
     ]
-    current = vault.cohorts.label_origins(instance)
+    current = vault.questions.label_origins(instance)
     ours = {finding: item for finding, (item, origin) in current.items() if origin.is_machine_read}
     if ours != {e.finding: e.id for e in items if e.finding in ours or e.finding not in current}:
-        vault.cohorts.replace_questions(instance, ours, items, LabelSource.REPORT)
+        vault.questions.replace(instance, ours, items, LabelSource.REPORT)
