@@ -92,7 +92,7 @@ def countersign(
     check_meaning(signature.meaning, heading)
     follows = {"run": heading.run, "manifest": signing.sha256(original[signing.MANIFEST])}
     before = {**run_times(report), "the signature that it follows": earlier[-1].time}
-    signature = _with_clock_checked(vault, signature, before)
+    signature = with_clock_checked(vault, signature, before)
     stated_json = signature.as_json()
     statement = _as_text({"format": signing.FORMAT, **follows, "signature": stated_json}).encode()
     stamp = pdf.typeset("stamp", {**stated_json, "verdict": heading.outcome}, signature.time)
@@ -143,7 +143,7 @@ def _sign(
 ) -> SignedReport:
     heading = heading_of({**version, **content})
     check_meaning(signature.meaning, heading)
-    signature = _with_clock_checked(vault, signature, run_times(content))
+    signature = with_clock_checked(vault, signature, run_times(content))
     text = _as_text({**version, "signature": signature.as_json(), **content})
     report = json.loads(text)
     typeset, key = pdf.typeset(template, report, signature.time, text), vault.signing_key()
@@ -178,7 +178,7 @@ def _make_signature(vault: Vault, stated: Signing) -> tuple[Signature, list[x509
     return signature, chain
 
 
-def _with_clock_checked(
+def with_clock_checked(
     vault: Vault, signature: Signature, before: Mapping[str, object]
 ) -> Signature:
     """Add a warning if the signature is dated before these events, or before a log entry.
