@@ -214,6 +214,8 @@ class RunScreen(Page):
         if baseline := run.spec.monitors:
             period = safe(f"One period that monitors {baseline}. ", MUTED)
             terms.insert(0, line(period, press("m", "see whether it raises an alarm.")))
+        if results and results.coverage and not results.coverage.current:
+            terms.insert(0, caution(f"Figures {results.coverage.in_words()}"))
         notes = see_notes(len(formatting.notes(results)) if results else 0)
         self.query_one("#verdict", Drawing).show(
             lambda width: joined(
