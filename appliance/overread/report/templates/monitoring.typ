@@ -103,10 +103,10 @@
   let found(reading, each) = if has-value(reading) [
     #figure-of(reading, each)#if reading.low != none { text(size: 7.6pt, fill: grey)[ (#(reading.low, reading.high).map(end => bare(end, each.unit, rounded: reading.rounded)).join(" to "))] }
   ] else { absent(if reading.suppressed [withheld] else [none]) }
-  section(none, [The latest figures], aside: [With 95% intervals#if criteria.len() > rows [. The worst #rows of #criteria.len(); the rest are in report.json]])
+  section(none, [The latest figures], aside: [With 95% intervals#if criteria.len() > rows [. The worst #rows of #criteria.len(), and the rest are in report.json]])
   set text(size: 8.6pt)
   table(
-    columns: (1fr, auto, auto, auto, auto), inset: padding(range(5), 2.4pt), stroke: (_, y) => hairline,
+    columns: (1fr, 44pt, 88pt, 88pt, auto), inset: padding(range(5), 2.4pt), stroke: (_, y) => hairline,
     align: (x, _) => if x == 0 { left } else { right },
     ..([Figure], [Limit], [Baseline], name-of(periods.last()), []).map(strong),
     ..first(criteria, rows).map(each => (
