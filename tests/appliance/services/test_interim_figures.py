@@ -3,6 +3,7 @@
 import pytest
 
 from overread.analysis import formatting
+from overread.cli.output.results import show_results
 from overread.core.plan import Criterion, Plan
 from overread.services.admin import erasing
 from overread.services.audit import following, interim
@@ -54,7 +55,7 @@ def accuracy(results):
     return found.k, found.n
 
 
-def test_a_look_reads_no_trial_and_names_the_trials_behind_its_figures(chest, vault, read):
+def test_a_look_reads_no_trial_and_names_the_trials_behind_its_figures(chest, vault, read, capsys):
     run = stop_after(13, vault, faithful(chest))
     assert len(read) == 6 + 12 + 24  # the run's own work, each time that its trials had doubled
     read.clear()
@@ -65,6 +66,8 @@ def test_a_look_reads_no_trial_and_names_the_trials_behind_its_figures(chest, va
         words = "NOT CURRENT: 24 of the 39 trials that have ended"
         assert dict(formatting.heading(seen))["Figures"].startswith(words)
         assert any(words in each and "--current" in each for each in seen.cautions)
+    show_results(seen)
+    assert capsys.readouterr().out.startswith(f"The figures below are {words}")
     assert [each.complete for each in list_runs(vault)] == [False]
     assert not read
 

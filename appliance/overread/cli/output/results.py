@@ -20,6 +20,9 @@ from overread.core.threshold import ROC
 
 
 def show_results(shown: Results, *, every_slice: bool = False) -> None:
+    if shown.coverage and not shown.coverage.current:
+        paragraph(f"The figures below are {shown.coverage.in_words()}.", "bold")
+        print_line()
     show_overview(shown)
     print_line()
     fields(formatting.heading(shown))

@@ -4,7 +4,7 @@ Those of a large run take long to compute, so the run stores them now and then a
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,8 +22,8 @@ from overread.vault.store import Vault
 SMALL_RUN = 2000
 """A run of up to this many questions has its figures computed at every look."""
 
-QUICK_TRIALS = 200
-"""In a larger one, a look computes the figures of at most this many trials of each probe."""
+QUICK_TRIALS = 300
+"""In a larger one, a look computes the figures of at most this many trials."""
 
 _REST = 20
 """A run goes on for this many times as long as its figures took, before it stores newer ones."""
@@ -53,8 +53,7 @@ def figures_so_far(vault: Vault, run: Run, *, quick: bool) -> tuple[list[MetricV
     elif kept and (not vault.erasures.time_of(run.id) or _is_current(kept, stored)):
         found = kept  # figures from before an erasure are never shown
     else:
-        first = {name: vault.runs.stored_trials(run.id, name, QUICK_TRIALS) for name in stored}
-        found = _computed(vault, run, first, None)
+        found = _computed(vault, run, _first_trials(vault, run, stored), None)
     coverage = Coverage(
         current=_is_current(found, stored),
         trials=found.trials,
@@ -102,7 +101,7 @@ def _is_large(run: Run) -> bool:
 
 
 def _is_slow(stored: Mapping[str, StoredTrials]) -> bool:
-    return any(each.number > QUICK_TRIALS for each in stored.values())
+    return sum(each.number for each in stored.values()) > QUICK_TRIALS
 
 
 def _is_current(found: _Interim, stored: Mapping[str, StoredTrials]) -> bool:
@@ -113,6 +112,15 @@ def _stored(vault: Vault, run: Run) -> dict[str, StoredTrials]:
     """Return the state of the trials of each of the run's probes that still exists."""
     names = (name for name in run.spec.probes if name in probes())
     return {name: vault.runs.stored_trials(run.id, name) for name in names}
+
+
+def _first_trials(vault: Vault, run: Run, names: Iterable[str]) -> dict[str, StoredTrials]:
+    """Return as many trials as are quick to compute, probe by probe."""
+    first, left = {}, QUICK_TRIALS
+    for name in names:
+        first[name] = vault.runs.stored_trials(run.id, name, left)
+        left -= first[name].number
+    return first
 
 
 def _kept(vault: Vault, run: Run) -> _Interim | None:
