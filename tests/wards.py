@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from exports import Site, film
+from exports import Site, film, shades
 from overread.controls.attacked import typed
 from overread.core.messages import NextToken
 from overread.core.plan import Criterion
@@ -31,7 +31,7 @@ def build_ward(scratch):
     for n in range(FILMS):
         patient = n - (n % POSITIVES == 1)
         about = {"PatientID": f"P{patient}", "PatientSex": "FM"[patient // 2 % 2]}
-        film(site.export / f"{n}.dcm", AccessionNumber=f"A{n}", **about)
+        film(site.export / f"{n}.dcm", shades(n), AccessionNumber=f"A{n}", **about)
         rows.append(f"A{n},{int(n < POSITIVES)},{int(n % 5 == 0)}")
     site("\n".join(["AccessionNumber,pneumothorax,effusion", *rows]))
     vault.close()
