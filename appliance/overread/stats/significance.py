@@ -32,18 +32,16 @@ def mcnemar(one_way: int, other_way: int) -> float:
     return min(1.0, float(2 * tail / 2**discordant))
 
 
-def fisher_p(errors: int, cases: int, other_errors: int, other_cases: int) -> float:
-    """Return the one-sided p-value of Fisher's exact test: the chance of so many errors or more."""
-
-    def log_ways(n: int, k: int) -> float:
-        return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-
-    wrong, whole = errors + other_errors, log_ways(cases + other_cases, errors + other_errors)
-    tail = (
-        math.exp(log_ways(cases, k) + log_ways(other_cases, wrong - k) - whole)
-        for k in range(errors, min(cases, wrong) + 1)
-    )
-    return min(math.fsum(tail), 1.0)
+def fisher_p(events: int, cases: int, other_events: int, other_cases: int) -> float:
+    """Return the one-sided p-value of Fisher's exact test: the chance of so many events or more."""
+    total = events + other_events
+    least = max(total - other_cases, 0)
+    k = np.arange(least, min(total, cases), dtype=np.float64)
+    # Each hypergeometric probability is this many times the one before it.
+    ratios = (cases - k) * (total - k) / ((k + 1) * (other_cases - total + k + 1))
+    logs = np.concatenate([[0], np.log(ratios).cumsum()])
+    chances = np.exp(logs - logs.max())
+    return min(float(chances[events - least :].sum() / chances.sum()), 1.0)
 
 
 def sign_flip(sums: Values, seed: int) -> float:

@@ -10,7 +10,8 @@ from overread.analysis import decisions
 from overread.analysis.label_sources import UNCHECKED_LABELS
 from overread.analysis.monitoring import sentences
 from overread.analysis.monitoring.limits import limit_of
-from overread.analysis.monitoring.looks import PeriodRun, monitor
+from overread.analysis.monitoring.looks import monitor
+from overread.analysis.monitoring.periods import PeriodRun
 from overread.analysis.monitoring.record import Approval, Monitoring, State, Status
 from overread.analysis.monitoring.returning import Overlap, Shared, overlaps
 from overread.analysis.results import Results
@@ -117,7 +118,7 @@ def test_a_gross_drop_alarms_in_its_month_and_stays_in_any_order(vault, baseline
     assert (evidence.runs, evidence.n, evidence.patients) == ((months[1].run.id,), 30, 30)
     assert evidence.p == pytest.approx(1.8424e-6, rel=1e-3)  # 12 or fewer of 30, at 80%
     assert evidence.level == pytest.approx(0.05 / 24 / 2 / 2)
-    assert "Alarm since 2026-03. In that period the figure was 40.0%" in sentences.criterion_line(
+    assert "Alarm since 2026-03. In that period the figure was 40.0%" in sentences.alarm_line(
         sensitivity
     )
     assert sentences.headline(found) == "1 of the 2 limits has been shown to be broken."
@@ -223,7 +224,7 @@ def test_what_has_nothing_to_go_by_is_insufficient(vault, baseline):
     ):
         assert found.status is Status.INSUFFICIENT
         assert found.reasons[0] in sentences.headline(found)
-        assert all(sentences.criterion_line(each) for each in found.criteria)
+        assert all(sentences.point_line(p, each) for each in found.criteria for p in each.points)
 
 
 def test_small_periods_are_insufficient_until_together_they_show_a_drop(baseline):

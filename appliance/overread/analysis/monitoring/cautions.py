@@ -7,6 +7,7 @@ from overread.analysis.monitoring.periods import PeriodRun, months_of
 from overread.analysis.monitoring.record import Baseline, State, Trend
 from overread.analysis.overview.words import listed
 from overread.core.model_info import DraftsInfo
+from overread.core.months import month_after
 from overread.stats.repeated_looks import FALSE_ALARMS, HORIZON, spent
 
 EDITED_REPORTS = (
@@ -95,8 +96,6 @@ def _about_dates(periods: Sequence[PeriodRun]) -> Iterator[str]:
 
 
 def _gaps(months: Iterable[str]) -> Iterator[str]:
-    numbers = sorted({int(month[:4]) * 12 + int(month[5:7]) - 1 for month in months})
-    for before, after in pairwise(numbers):
-        if after - before > 1:
-            ends = dict.fromkeys((before + 1, after - 1))
-            yield " to ".join(f"{each // 12:04}-{each % 12 + 1:02}" for each in ends)
+    for before, after in pairwise(sorted(set(months))):
+        if (first := month_after(before, 1)) != after:
+            yield " to ".join(dict.fromkeys((first, month_after(after, -1))))

@@ -34,7 +34,7 @@ def limit_of(criterion: Criterion, definitions: Definitions, among: int) -> Limi
     )
     is_predictive, (least, most) = estimator in _PREDICTIVE, RANGES[metric.unit]
     return Limit(
-        (criterion.max or 0) if criterion.min is None else criterion.min,
+        criterion.limit,
         is_minimum=criterion.min is not None,
         # A gap's error does not shrink towards 0 as a rate's does: it is that of a difference.
         span=(-most if is_biased else least, most),

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from overread.analysis.monitoring.cautions import cautions_of
-from overread.analysis.monitoring.periods import PeriodRun as PeriodRun
-from overread.analysis.monitoring.periods import described, in_order
+from overread.analysis.monitoring.periods import PeriodRun, described, in_order
 from overread.analysis.monitoring.record import (
     Approval,
     Baseline,

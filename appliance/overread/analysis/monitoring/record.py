@@ -195,7 +195,7 @@ class Trend(Record):
 
     @property
     def limit(self) -> float:
-        return (self.max or 0) if self.min is None else self.min
+        return self.criterion.limit
 
 
 class ErrorBound(Record):

@@ -72,7 +72,7 @@ def number(value: float | None, trend: Trend) -> str:
 
 
 def limit(trend: Trend) -> str:
-    return f"at {'most' if trend.min is None else 'least'} {number(trend.limit, trend)}"
+    return f"{trend.criterion.side} {number(trend.limit, trend)}"
 
 
 def limit_line(trend: Trend) -> str:
@@ -113,15 +113,6 @@ def alarm_line(trend: Trend) -> str:
     if found.at_best:
         said += " That counts every case with no value in the model's favour."
     return said + (" It is unchecked: it rests on the judge alone." if found.unchecked else "")
-
-
-def criterion_line(trend: Trend) -> str:
-    """Return all that there is to say beside a criterion's limit, in whole sentences."""
-    if not trend.points:
-        return "There is no later period yet."
-    latest = trend.points[-1]
-    said = [alarm_line(trend), f"Latest period: {point_line(latest, trend)}.", latest.remedy]
-    return " ".join(filter(None, said))
 
 
 def error_bound(monitoring: Monitoring) -> str:

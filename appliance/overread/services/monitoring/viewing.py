@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from overread.analysis.monitoring.drift.comparing import compare_drift
-from overread.analysis.monitoring.looks import PeriodRun, monitor
+from overread.analysis.monitoring.looks import monitor
+from overread.analysis.monitoring.periods import PeriodRun
 from overread.analysis.monitoring.record import Monitoring, Status
 from overread.analysis.overview.words import listed
 from overread.core.progress import Progress, unwatched

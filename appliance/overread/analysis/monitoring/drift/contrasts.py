@@ -17,7 +17,7 @@ from overread.analysis.monitoring.drift.records import (
     Shift,
 )
 from overread.analysis.overview.words import listed, whole_percent
-from overread.stats.significance import holm
+from overread.stats.significance import fisher_p, holm
 from overread.stats.subgroups import SMALLEST_GROUP
 
 CHANCE = 0.02
@@ -161,16 +161,9 @@ def _angle(share: Share) -> float:
 
 
 def _fisher(before: Share, after: Share) -> float:
-    """Return twice the smaller tail of the hypergeometric distribution."""
-    from scipy.special import gammaln  # slow to import
-
-    events = round(before.k + after.k)
-    k = np.arange(max(events - after.n, 0), min(events, before.n) + 1)
-    cells = (k, before.n - k, events - k, after.n - events + k)
-    logs = -np.sum([gammaln(cell + 1) for cell in cells], axis=0)
-    chances = np.exp(logs - logs.max())
-    tail = min(chances[k <= before.k].sum(), chances[k >= before.k].sum())
-    return min(2 * float(tail / chances.sum()), 1)
+    """Return twice the smaller of the test's two tails."""
+    was, now = (round(before.k), before.n), (round(after.k), after.n)
+    return min(2 * fisher_p(*was, *now), 2 * fisher_p(*now, *was), 1)
 
 
 def _strongest(contrasts: Sequence[Contrast]) -> Contrast | None:
