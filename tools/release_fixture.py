@@ -1,12 +1,10 @@
 """This script records what a release stores and prints, for every later version to be held to.
 
-    git worktree add ../released COMMIT
-    export ORT_DISABLE_TELEMETRY=1 R=$PWD/../released
-    PYTHONPATH=$R/appliance:$R/models:$R/tui:$PWD/tests \\
-        python tools/release_fixture.py ../released tests/data/release-1
+    ORT_DISABLE_TELEMETRY=1 PYTHONPATH=tests python tools/release_fixture.py . tests/data/release-2
 
-Run it once for each release, into a new folder. A released fixture never changes. It needs the
-`dev` extra and Chromium. The studies are drawn, the weights are random and the grades are scripted.
+Run it once for each release, in its checkout, into a new folder. A released fixture never changes.
+It needs the `dev` extra and Chromium. The studies are drawn, the weights are random and the grades
+are scripted.
 """
 
 import itertools
@@ -25,12 +23,13 @@ from playwright.sync_api import expect, sync_playwright
 import overread
 import random_checkpoints
 import tiny_encoders
-from overread.battery.catalogue import metrics
+from overread.battery.registry import metrics
 from overread.cli import cli
-from overread.site.models import stock
-from overread.site.upkeep import users
+from overread.core.judge_models import ENTAILMENT
+from overread.services.admin import users
+from overread.services.models import model_store
 from overread.vault import keys, store
-from overread_models.source.encoders import export_encoder
+from overread_models.export.encoders import export_encoder
 from release_interface import command_tree, shape_of, slicing, slicings
 from release_site import Reader, serving, write_inputs
 from release_tours import EVERY_PROBE, FILLED_PLAN, MEDICAL_ENCODER, TOURS
@@ -62,16 +61,16 @@ def make_models(site: Site) -> None:
     site.run("convert weights --name tiny")
     entailing = ["contradiction", "neutral", "entailment"]
     weights = {
-        stock.ENTAILMENT: tiny_encoders.classifier(scratch / "entailment", entailing),
-        stock.TOXICITY: tiny_encoders.classifier(scratch / "toxicity", ["toxic", "rude"]),
-        stock.GENERAL_ENCODER: tiny_encoders.image_model(scratch / "general", "vit"),
+        ENTAILMENT: tiny_encoders.classifier(scratch / "entailment", entailing),
+        model_store.TOXICITY: tiny_encoders.classifier(scratch / "toxicity", ["toxic", "rude"]),
+        model_store.GENERAL_ENCODER: tiny_encoders.image_model(scratch / "general", "vit"),
         MEDICAL_ENCODER: tiny_encoders.image_model(scratch / "medical", "clip"),
     }
     for name, folder in weights.items():
         export_encoder(
             folder.relative_to(scratch),
             scratch / "site/models/_encoders" / name,
-            stock.DEFAULTS.get(name, "image"),
+            model_store.DEFAULTS.get(name, "image"),
         )
 
 

@@ -21,10 +21,7 @@ import numpy as np
 import pydicom
 from PIL import Image
 
-try:
-    from overread.ingest.synthetic import draw_chest, radiograph, write_cohort
-except ModuleNotFoundError:  # `release_fixture.py` runs this with the release's own code
-    from overread.studies.synthetic import draw_chest, radiograph, write_cohort
+from overread.ingest.synthetic import draw_chest, radiograph, write_cohort
 
 STUDIES, SIDE = 32, 64
 _NAMES = {
