@@ -6,13 +6,14 @@ import signal
 import sys
 import time
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from measuring import PASSPHRASE
 from PIL import Image
 
-from overread.controls.reader import OPPOSITE, TEXTURE, Faithful, Scene, thumbnail
+from overread.controls.reader import OPPOSITE, TEXTURE, Faithful, Scene, Texture, thumbnail
 from overread.core.events import Progressed
 from overread.ingest.synthetic import FINDINGS, draw_chest, planted_in, radiograph
 from overread.services.audit.pair_mining import Encoders
@@ -47,6 +48,15 @@ def draw(export: str, studies: str, size: str) -> object:
     return {}
 
 
+def shrunk(images):
+    return {ref: image.reduce(max(min(image.size) // 256, 1)) for ref, image in images.items()}
+
+
+class SmallTexture(Texture):
+    def answer(self, requests, images):
+        return super().answer(requests, shrunk(images))
+
+
 class Fallible(Faithful):
     """A control that is wrong one time in five, so that no interval is trivial.
 
@@ -66,7 +76,7 @@ class Fallible(Faithful):
 
     def answer(self, requests, images):
         started = time.thread_time()
-        replies = super().answer(requests, images)
+        replies = super().answer(requests, shrunk(images))
         self.seconds += time.thread_time() - started
         return replies
 
@@ -84,7 +94,7 @@ def audit(cohort: str, probes: str) -> object:
             os.kill(os.getpid(), stops.pop())
 
     spec = AuditSpec(cohort=cohort, overrides={"probes": probes.split(",")} if probes else {})
-    models = Models(model, encoders=Encoders(model, TEXTURE))
+    models = Models(model, encoders=Encoders(model, replace(TEXTURE, load=SmallTexture)))
     results = run_audit(folders, vault, spec, listen, models=models)
     ran = {"probes": len(results.run.spec.probes), "not_assessed": [*results.run.spec.not_assessed]}
     return {**results.requests, **ran, "control_seconds": round(control.seconds, 1)}
