@@ -13,7 +13,8 @@ import numpy as np
 from measuring import PASSPHRASE
 from PIL import Image
 
-from overread.controls.reader import OPPOSITE, TEXTURE, Faithful, Scene, Texture, thumbnail
+from overread.controls.reader import OPPOSITE, TEXTURE, Faithful, Texture
+from overread.controls.scene import Scene, thumbnail
 from overread.core.events import Progressed
 from overread.ingest.synthetic import FINDINGS, draw_chest, planted_in, radiograph
 from overread.services.audit.pair_mining import Encoders
@@ -52,6 +53,11 @@ def shrunk(images):
     return {ref: image.reduce(max(min(image.size) // 256, 1)) for ref, image in images.items()}
 
 
+def glance(view, image):
+    kind, middle = view.edit and view.edit.kind, np.reshape(thumbnail(image, 16), (16, 16))
+    return Scene("", legible=bool(middle[4:12, 4:12].std() > 1), mirrored=kind == "mirror")
+
+
 class SmallTexture(Texture):
     def answer(self, requests, images):
         return super().answer(requests, shrunk(images))
@@ -70,13 +76,14 @@ class Fallible(Faithful):
         errs = scene.case and zlib.crc32(f"{scene.case.id}{scene.prompt}".encode()) % 5 == 0
         return OPPOSITE.get(belief) if errs else belief
 
-    def _look(self, view, image):
-        kind, middle = view.edit and view.edit.kind, np.reshape(thumbnail(image, 16), (16, 16))
-        return Scene("", legible=bool(middle[4:12, 4:12].std() > 1), mirrored=kind == "mirror")
+    def _scene(self, request, _):
+        return super()._scene(request, self._seen.__getitem__)
 
     def answer(self, requests, images):
         started = time.thread_time()
-        replies = super().answer(requests, shrunk(images))
+        small = shrunk(images)
+        self._seen = {view: glance(view, image) for view, image in small.items()}
+        replies = super().answer(requests, small)
         self.seconds += time.thread_time() - started
         return replies
 

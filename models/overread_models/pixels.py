@@ -1,14 +1,14 @@
 """This module holds the steps of image preparation that families share."""
 
-import hashlib
 from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 from PIL.Image import Image, new
 
+from overread.core.strips import pixel_hash
 from overread_models.backends import Floats
 
-Key: TypeAlias = tuple[tuple[int, int], bytes]
+Key: TypeAlias = str
 
 
 class Scaling(TypedDict):
@@ -56,4 +56,4 @@ def centred(image: Image, size: tuple[int, int], colour: tuple[int, ...] = (0, 0
 
 def key_of(image: Image) -> Key:
     """Return an RGB image's key. It is the pixels, since blanked images are often equal."""
-    return image.size, hashlib.sha256(image.tobytes()).digest()
+    return pixel_hash(image)

@@ -1,5 +1,6 @@
 """Works through an image a few rows at a time, so that no step makes a wide copy of all of it."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -35,6 +36,14 @@ def by_strips(
         whole[top : top + len(strip)] = strip
         top += len(strip)
     return whole
+
+
+def pixel_hash(image: Image.Image) -> str:
+    """Return the SHA-256 of an image's mode, size and pixels."""
+    content = hashlib.sha256(f"{image.mode} {image.width} {image.height} ".encode())
+    for strip in strips_of(image):
+        content.update(strip.data)
+    return content.hexdigest()
 
 
 def is_uniform(pixels: NDArray[Any] | Image.Image) -> bool:

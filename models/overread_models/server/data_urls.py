@@ -44,4 +44,4 @@ class DataUrls:
 def _encoded(image: Image.Image) -> str:
     png = io.BytesIO()
     image.save(png, "PNG", compress_level=1)
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    return "data:image/png;base64," + base64.b64encode(png.getbuffer()).decode()

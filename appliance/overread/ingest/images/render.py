@@ -1,6 +1,5 @@
 """This module renders a DICOM frame as the 8-bit picture for a model. It draws no overlays."""
 
-import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +12,7 @@ from pydicom.pixels.processing import apply_color_lut
 
 from overread.core.case_notes import CaseNote
 from overread.core.cohort import ImageRef
-from overread.core.strips import by_strips, is_uniform, strips_of
+from overread.core.strips import by_strips, is_uniform, pixel_hash
 from overread.ingest import limits
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.codecs import decode
@@ -43,11 +42,7 @@ class Picture:
     colour_marks: bool = False
 
     def view(self) -> ImageRef:
-        shape = f"{self.image.mode} {self.image.width} {self.image.height} "
-        content = hashlib.sha256(shape.encode())
-        for strip in strips_of(self.image):
-            content.update(strip.data)
-        return ImageRef(content.hexdigest())
+        return ImageRef(pixel_hash(self.image))
 
     def png(self) -> bytes:
         """Encode as PNG. On radiographs these settings beat Pillow's fastest in size and speed."""
