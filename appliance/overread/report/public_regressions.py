@@ -7,7 +7,7 @@ from typing import Any
 from overread.analysis.comparison import regression_text
 from overread.analysis.comparison.paired import Comparison
 from overread.analysis.comparison.regressions import Regression, namesake_by_group
-from overread.core.definitions import Unit
+from overread.core.definitions import IN_PERCENT, Unit
 from overread.report.provenance import without_places
 from overread.report.public_results import suppression_of
 from overread.report.suppression import CellSuppression, SuppressionLevel, is_small, public
@@ -60,4 +60,4 @@ def _public(
 
 
 def _number(value: float, unit: Unit) -> str:
-    return f"{value:z.0%}" if unit in ("rate", "difference") else f"{value:zg}"
+    return f"{value:z.0%}" if unit in IN_PERCENT else f"{value:zg}"

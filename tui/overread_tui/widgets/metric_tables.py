@@ -36,13 +36,9 @@ def worst_first(decisions: Iterable[Decision]) -> list[Decision]:
     return sorted(decisions, key=lambda each: WORST_FIRST.index(each.result))
 
 
-def _limit_of(criterion: Criterion) -> float | None:
-    return criterion.max if criterion.min is None else criterion.min
-
-
 def limit_in_brief(criterion: Criterion, metric: MetricDefinition) -> str:
     side = "≤" if criterion.min is None else "≥"
-    return f"{side} {formatting.number(_limit_of(criterion), metric)}".replace(".0%", "%")
+    return f"{side} {formatting.number(criterion.limit, metric)}".replace(".0%", "%")
 
 
 def full_name(metric: MetricDefinition, by: Mapping[str, str]) -> str:
@@ -71,7 +67,7 @@ class Criteria(RowTable[Decision]):
 
     def _of(self, decision: Decision) -> Sequence[TableCell]:
         criterion, figure = decision.criterion, decision.figure
-        metric, limit = decision.metric, _limit_of(criterion)
+        metric, limit = decision.metric, criterion.limit
         value, bounds, *_ = formatting.cells(metric, figure) if figure else ("-", "-")
         title = self._definitions.probes[criterion.probe].title
         name = full_name(metric, criterion.by)
@@ -128,7 +124,7 @@ class FigureRows(RowTable[tuple[MetricDefinition, MetricValue]]):
             within = f": {formatting.slice_name(figure.by)}" if figure.by else ""
             name = line(safe(metric.label, STRONG), within)
         decided = self._decided.get(id(figure))
-        limit = _limit_of(decided.criterion) if decided else None
+        limit = decided.criterion.limit if decided else None
         drawn = bar(metric, figure, limit, colour(decided.result) if decided else INK)
         if figure.value is None:
             value, bounds = "-", value

@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterable, Iterator
 
 from overread.analysis.monitoring.cautions import EDITED_REPORTS
-from overread.analysis.monitoring.record import Monitoring, Reading, State, Status, Trend
-from overread.analysis.monitoring.trends import LACKING
+from overread.analysis.monitoring.record import LACKING, Monitoring, Reading, State, Status, Trend
 from overread.analysis.overview.words import several
 from overread.battery.registry import probes
-from overread.core.definitions import probe_of
+from overread.core.definitions import IN_PERCENT, probe_of
 from overread.stats.resampling import RANGES
 
 _STEPS = tuple(step * 10.0**power for power in range(-2, 6) for step in (1, 2, 5))
@@ -48,7 +47,7 @@ def ticks(trend: Trend, readings: Iterable[Reading]) -> list[float]:
     room = max((max(values) - min(values)) / 10, 0.04)  # so that the limit is never the frame
     least, most = min(*values, trend.limit - room), max(*values, trend.limit + room)
     least = max(least, min(RANGES[trend.unit][0], *values))
-    if trend.unit in ("rate", "difference"):
+    if trend.unit in IN_PERCENT:
         most = min(most, max(1, *values))
     step = next((s for s in _STEPS if (most - least) / s <= _MOST_STEPS), _STEPS[-1])
     first, last = math.floor(round(least / step, 9)), math.ceil(round(most / step, 9))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from overread.analysis import decisions
 from overread.analysis.decisions import Rules
 from overread.analysis.label_sources import UNCHECKED_LABELS
-from overread.analysis.monitoring.record import Point, Reading, State
+from overread.analysis.monitoring.record import LACKING, Point, Reading, State
 from overread.core.observation import MetricValue
 from overread.core.plan import Criterion
 from overread.core.run import METHOD, Run
@@ -61,8 +61,7 @@ def appraise(rules: Rules, criterion: Criterion, limit: Limit, barred: str | Non
     reading = reading_of(run, figure, unchecked=bool(figure and rules.unchecked(figure)))
 
     def point(state: State, reason: str | None) -> Point:
-        lacks = state in (State.UNUSABLE, State.TOO_FEW)
-        remedy = _remedy(reason, run) if lacks and reason and not barred else None
+        remedy = _remedy(reason, run) if state in LACKING and reason and not barred else None
         return Point(**dict(reading.replace(reason=reason)), state=state, remedy=remedy)
 
     why = barred or _why_unusable(rules, criterion, figure)

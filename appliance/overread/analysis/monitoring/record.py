@@ -36,6 +36,10 @@ class State(StrEnum):
     UNUSABLE = "unusable"
 
 
+LACKING = (State.TOO_FEW, State.UNUSABLE)
+"""The states in which a period has no figure to go by."""
+
+
 class Approval(Record):
     """One signature on a report of the baseline, as this vault recorded it."""
 

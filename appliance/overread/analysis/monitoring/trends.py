@@ -11,6 +11,7 @@ from overread.analysis.monitoring.limits import limit_of
 from overread.analysis.monitoring.periods import PeriodRun, described
 from overread.analysis.monitoring.points import NOT_SHOWN, Appraisal, appraise, reading_of
 from overread.analysis.monitoring.record import (
+    LACKING,
     Alarm,
     BaselineReading,
     Evidence,
@@ -23,8 +24,6 @@ from overread.analysis.results import Results
 from overread.stats.intervals import Values
 from overread.stats.repeated_looks import Breach, breaches
 from overread.stats.subgroups import SMALLEST_GROUP
-
-LACKING = (State.TOO_FEW, State.UNUSABLE)
 
 
 def trend_of(baseline: Results, place: int, periods: Sequence[PeriodRun]) -> Trend:
