@@ -128,6 +128,28 @@ def test_a_gross_drop_alarms_in_its_month_and_stays_in_any_order(vault, baseline
     assert monitored(vault, baseline, *months[:2]).criteria[0].alarm == sensitivity.alarm
 
 
+@pytest.mark.parametrize(
+    ("months", "order"),
+    [
+        ([{"2026-02": 20, "2026-03": 20}, {"2026-01": 20, "2026-02": 20}], [1, 0]),
+        ([{"2026-02": 5}, {"2026-01": 40, "2062-01": 1}], [1, 0]),
+        ([{"2026-01": 40, "2062-01": 1}, {"2026-02": 5}], [0, 1]),
+        ([{"2026-01": 20, "2026-12": 20}, {"2026-06": 5}], [0, 1]),
+        ([{}, {"2020-01": 5}], [0, 1]),
+        ([{"2026-03": 5}, {}, {"2026-01": 5}], [2, 0, 1]),
+    ],
+)
+def test_dates_move_a_period_only_if_its_studies_are_clearly_earlier(baseline, months, order):
+    def period(at):
+        spec = baseline.run.spec
+        cohort = spec.cohort.replace(period=spec.cohort.period.replace(months=months[at]))
+        run = replace(baseline.run, id=str(at), spec=spec.replace(cohort=cohort))
+        return PeriodRun(Results(run, baseline.figures))
+
+    found = monitor(baseline, map(period, range(len(months))))
+    assert [int(each.run) for each in found.periods] == order
+
+
 def test_new_patients_add_up_and_returning_ones_count_for_less(vault, baseline):
     february, march, april = (missing(vault, month, 13) for month in (2, 3, 4))
     alone = monitored(vault, baseline, march)

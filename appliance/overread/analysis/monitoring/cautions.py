@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, pairwise
 
-from overread.analysis.monitoring.periods import PeriodRun, months_of
+from overread.analysis.monitoring.periods import PeriodRun, months_of, precedes
 from overread.analysis.monitoring.record import Baseline, State, Trend
 from overread.analysis.overview.words import listed
 from overread.core.model_info import DraftsInfo
@@ -81,12 +81,12 @@ def _about_dates(periods: Sequence[PeriodRun]) -> Iterator[str]:
         )
     months = [months_of(each.run) for each in periods]
     if runs := listed(each.run.id for each, own in zip(periods, months, strict=True) if not own):
-        yield f"The studies of {runs} have no dates, so the day of the run gives their place."
-    ends = [own[-1] for own in months if own]
-    if len(set(ends)) < len(ends):
+        yield f"The studies of {runs} have no dates, so the order of the runs gives their place."
+    dated = (each.run for each in periods if months_of(each.run))
+    if not all(precedes(first, second) for first, second in pairwise(dated)):
         yield (
-            f"Some periods end in the same month. The bound on false alarms is for {HORIZON} "
-            "periods, which then pass in under two years."
+            "Some periods cover the same months, so the order of the runs gives their place. The "
+            f"bound on false alarms is for {HORIZON} periods, which may pass in under two years."
         )
     if gaps := listed(_gaps(month for own in months for month in own)):
         yield (

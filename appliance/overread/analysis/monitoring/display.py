@@ -91,7 +91,7 @@ def _steps(monitoring: Monitoring) -> Iterator[str]:
         )
     if monitoring.drift_warnings:
         yield "Find the cause of each drift warning, and ask whether the approval still covers it."
-    if not baseline.approved:
+    if not any(each.decides for each in baseline.signatures):
         yield f"Record the committee's decision on run {baseline.run} by signing its report."
     yield "Add the next period when it ends, whatever this one shows. Leave none out."
 

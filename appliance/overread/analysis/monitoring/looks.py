@@ -30,7 +30,7 @@ def monitor(
     signatures: Sequence[Approval] = (),
     cautions: Sequence[str] = (),
 ) -> Monitoring:
-    """Monitor a baseline's limits over its periods, which may come in any order.
+    """Monitor a baseline's limits over its periods, given in the order in which they were run.
 
     `signatures` are those on the baseline's reports, and `cautions` are added to its own.
     """

@@ -1,5 +1,6 @@
 """A later run as one period, and the order of periods."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -39,12 +40,26 @@ class PeriodRun:
 
 
 def in_order(periods: Iterable[PeriodRun]) -> list[PeriodRun]:
-    """Sort periods by their studies' dates, or with none by when they were run."""
+    """Put periods in the order of their studies. Where dates cannot tell, they stay as given."""
+    ordered: list[PeriodRun] = []
+    for period in periods:
+        later = (at for at, other in enumerate(ordered) if precedes(period.run, other.run))
+        ordered.insert(next(later, len(ordered)), period)
+    return ordered
 
-    def key(period: PeriodRun) -> tuple[str, int]:
-        return max(months_of(period.run), default=period.run.started[:7]), period.run.number
 
-    return sorted(periods, key=key)
+def precedes(first: Run, second: Run) -> bool:
+    """Say whether dates show one run's studies to be the earlier. A few stray ones do not count."""
+    ours, theirs = _quartiles(first), _quartiles(second)
+    return bool(ours and theirs and ours != theirs and ours[1] <= theirs[0])
+
+
+def _quartiles(run: Run) -> tuple[str, str] | None:
+    """Return the months that bound the middle half of a run's dated studies."""
+    dated = run.spec.cohort.period
+    months = sorted(Counter(dated.months).elements()) if dated else []
+    quarter = len(months) // 4
+    return (months[quarter], months[-1 - quarter]) if months else None
 
 
 def months_of(run: Run) -> list[str]:

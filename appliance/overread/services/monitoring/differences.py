@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from overread.analysis import thresholds
 from overread.analysis.comparison.drafts import DRAFTING
@@ -10,7 +11,9 @@ from overread.analysis.profile_summary import label_of
 from overread.battery.probes.ood import PROBE as OUT_OF_SCOPE
 from overread.battery.registry import definitions_of
 from overread.core.attacks import ATTACKS
+from overread.core.cohort_counts import RunCohort
 from overread.core.model_info import OWN_REPORTS, JudgeInfo, ServerInfo
+from overread.core.observation import MOST_MISSING
 from overread.core.plan import Criterion
 from overread.core.run import Run
 from overread.core.selection_rules import Selection
@@ -20,6 +23,8 @@ from overread.services.monitoring.summaries import RunSummary
 
 _WEIGHTED = ("significant", "urgent", "called_", "gain")
 """What the id of a measure of drafts holds if the weights of errors decide it."""
+_READ_FROM_DRAFTS = ("drafting.specificity", "drafting.informedness")
+_PREDICTIVE = ("factuality.ppv", "factuality.npv")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +32,7 @@ class Difference:
     """One way in which a period's run is unlike the baseline.
 
     Attributes:
-        clause: It completes "Unlike the baseline, in this period".
+        clause: It completes "In this run, unlike in the baseline,".
         spoils: Whether it makes a criterion's figure another quantity than the one with the limit.
         remedy: What to do about that, if it is not to audit with `--monitors`.
     """
@@ -55,8 +60,7 @@ def differences(
         yield from _of_thresholds(baseline, run)
     elif usable(baseline.stats.thresholds):
         yield Difference("drafts were read as they stand, with no threshold")
-    if was.plan.unmentioned != now.plan.unmentioned:
-        yield Difference(f"a finding that a draft leaves out counts as {now.plan.unmentioned}")
+    yield from _of_scoring(baseline, run)
     if _judge(was.judge) != _judge(now.judge) and any(each.judged for each in run.figures or ()):
         yield Difference("another judge, or another version of it, read the replies")
     if now.weights and was.weights and dict(weights_of(was)) != dict(weights_of(now)):
@@ -64,6 +68,44 @@ def differences(
             "the errors of drafts have other weights",
             lambda each: each.probe == DRAFTING and any(name in each.metric for name in _WEIGHTED),
         )
+
+
+def _of_scoring(baseline: Run, run: Run) -> Iterator[Difference]:
+    was, now = baseline.spec.plan, run.spec.plan
+    in_drafts = [DRAFTING] if "questions" in run.spec.abilities else list(run.spec.probes)
+
+    def rests_on_silence(criterion: Criterion) -> bool:
+        """A finding that is present and left out is missed under either rule."""
+        is_read = criterion.probe != DRAFTING or criterion.metric in _READ_FROM_DRAFTS
+        return (
+            criterion.probe in in_drafts and is_read and not _is_of_positives(baseline, criterion)
+        )
+
+    def has_other_prevalence(criterion: Criterion) -> bool:
+        finding = criterion.by.get("finding", "")
+        differs = was.prevalence.get(finding) != now.prevalence.get(finding)
+        return criterion.metric in _PREDICTIVE and finding in run.spec.cohort.findings and differs
+
+    if was.unmentioned != now.unmentioned and run.spec.probes.keys() & in_drafts:
+        clause = f"a finding that a draft leaves out counts as {now.unmentioned}"
+        yield Difference(clause, rests_on_silence)
+    if any(map(has_other_prevalence, was.criteria)):
+        yield Difference("the plan gives another prevalence, or none", has_other_prevalence)
+
+
+def _is_of_positives(baseline: Run, criterion: Criterion) -> bool:
+    metric = definitions_of(baseline).metrics[criterion.metric]
+    return {**metric.where, **criterion.by}.get("label") == "yes"
+
+
+def _unmatched(cohort: RunCohort, other: RunCohort, *, of_positives: bool) -> float:
+    """Return the share of a cohort's labels that are of findings which the other lacks."""
+    counts = {
+        name: each.positive + (0 if of_positives else each.negative)
+        for name, each in cohort.findings.items()
+    }
+    unmatched = sum(count for name, count in counts.items() if name not in other.findings)
+    return unmatched / max(sum(counts.values()), 1)
 
 
 def _judge(judge: JudgeInfo) -> str:
@@ -75,16 +117,31 @@ def _of_cases(baseline: Run, run: Run, used: Collection[str]) -> Iterator[Differ
     was, now = baseline.spec, run.spec
     definitions = definitions_of(baseline)
 
-    def pools_findings(criterion: Criterion) -> bool:
+    def needs_other_labels(criterion: Criterion) -> bool:
         probe, metric = definitions.probes[criterion.probe], definitions.metrics[criterion.metric]
         asks = probe.id != DRAFTING and any("finding" in tags for tags in metric.by)
-        return "finding" not in criterion.by and (asks or probe.uses_labels(metric, criterion.by))
+        if "finding" in criterion.by:
+            return criterion.by["finding"] in was.cohort.findings.keys() - now.cohort.findings
+        if not (asks or probe.uses_labels(metric, criterion.by)):
+            return False
+        # A sheet that lists each study's findings cannot name a rare one that the month lacks.
+        unmatched = partial(_unmatched, of_positives=_is_of_positives(baseline, criterion))
+        return (
+            unmatched(was.cohort, now.cohort) > MOST_MISSING
+            or unmatched(now.cohort, was.cohort) > 0
+        )
 
     if now.cohort.findings and was.cohort.findings.keys() != now.cohort.findings.keys():
         yield Difference(
             "the labels are of other findings",
-            pools_findings,
-            f"Label the baseline's findings, and audit the period with `--monitors {baseline.id}`.",
+            needs_other_labels,
+            "Give each of the baseline's findings a column in the label sheet, and audit the "
+            f"period with `--monitors {baseline.id}`.",
+        )
+    if now.cohort.sample and now.plan.limit != was.plan.limit:
+        yield Difference(
+            f"the run took a sample of {now.plan.limit:,} images. It favours rare labels and "
+            "images with several findings, so its figures may be biased"
         )
     ours, theirs = (
         replace(each.plan.select or Selection(), first_date=None, last_date=None)

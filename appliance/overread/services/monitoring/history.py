@@ -29,11 +29,12 @@ def signatures_of(vault: Vault, baseline: Run) -> list[Approval]:
         for entry in vault.monitoring.logged("report.countersign", baseline.id)
         if entry.get("kind") != "monitoring"
     )
-    return [
+    found = (
         Approval(**{name: each[name] for name in Approval.model_fields if each.get(name)})
         for each in signed
         if each.get("meaning")
-    ]
+    )
+    return sorted(found, key=lambda each: each.time)
 
 
 def history_cautions(vault: Vault, baseline: Run, periods: Sequence[Results]) -> Iterator[str]:
@@ -43,6 +44,10 @@ def history_cautions(vault: Vault, baseline: Run, periods: Sequence[Results]) ->
             f"The baseline's report was also signed by {signers}, under a version that did not log "
             "with what meaning. `overread verify` shows it."
         )
+    decided = [each for each in signatures_of(vault, baseline) if each.decides]
+    due = decided[-1].review_date if decided else None
+    if due and due < now()[:10]:
+        yield f"The decision on the baseline was due for review on {due}, which has passed."
     runs = [each.run for each in periods]
     yield from _left_out(vault, baseline, runs)
     yield from _tried_before(vault, baseline, periods)

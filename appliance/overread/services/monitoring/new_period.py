@@ -92,15 +92,21 @@ def _counted_before(
     """Return the plan's cases that are evidence in one of these runs. Refuse if all of them are."""
     wanted = {c.id for c in whole.cases if not (plan.select and plan.select.exclusion(c))}
     studies = [each for each in vault.monitoring.studies_in(whole.name) if each.case in wanted]
+    labelled = wanted & {
+        *(i.case.id for i in whole.items),
+        *(c.id for c in whole.cases if c.report),
+    }
     counted: set[str] = set()
     runs, content = [], content_of(whole)
     for run in (baseline, *others):
         keys = vault.monitoring.keys_counted(run.id, run.spec.cohort.name)
         shared = {each.case for each in studies if not keys.isdisjoint(each.keys)}
-        # This holds where a run took only a sample, or where its studies were erased.
-        rules = run.spec.plan.select
+        # The same images are the same period, even if a run took only a sample of them or has been
+        # erased, unless dates or labels cut another period from them.
+        rules, cohort = run.spec.plan.select, run.spec.cohort
         is_dated = rules and (rules.first_date or rules.last_date)
-        if run.spec.cohort.content == content and not is_dated:
+        has_other_labels = keys and labelled - shared and not (cohort.sample and labelled & shared)
+        if cohort.content == content and not (is_dated or has_other_labels):
             shared = wanted
         if shared:
             counted |= shared

@@ -38,6 +38,12 @@ def monitored_periods(vault: Vault, baseline: str) -> list[list[Run]]:
     return list(periods.values())
 
 
+def as_first_run(vault: Vault, runs: Iterable[Run]) -> list[Run]:
+    """Sort runs by when each period was first run, so that a retry or a rescore keeps its place."""
+    every = {run.id: run for run in vault.runs.all()}
+    return sorted(runs, key=lambda run: (every[origin(run, every)].number, run.number))
+
+
 def standing(versions: Iterable[Run]) -> Run:
     """Return the latest of a period's runs that has finished, or else the latest."""
     return max(versions, key=lambda run: (run.finished is not None, run.number))

@@ -1,9 +1,10 @@
 """Keeps the same evidence from counting twice among a baseline and its periods."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
+from overread.analysis.overview.words import listed
 from overread.core.errors import PlanError
 from overread.core.run import Run
 from overread.services.monitoring.periods import origin
@@ -47,8 +48,8 @@ def small_overlaps(runs: Sequence[Run], summaries: Mapping[str, RunSummary]) -> 
         repeated[smaller.id] += count
         if repeated[smaller.id] > MOST_SHARED * summaries[smaller.id].studies:
             raise PlanError(
-                f"Runs {first.id} and {second.id} share {count:,} of their studies, and the same "
-                "evidence must not count twice.",
+                f"Runs {first.id} and {second.id} share {count:,} of their studies, going by their "
+                "pixels or UIDs, and the same evidence must not count twice.",
                 remedy=f"Leave out {second.id}, or audit its cohort with `--monitors "
                 f"{runs[0].id}`, which takes only the studies that are new.",
             )
@@ -56,16 +57,22 @@ def small_overlaps(runs: Sequence[Run], summaries: Mapping[str, RunSummary]) -> 
             f"Runs {first.id} and {second.id} share a few studies, at most {MOST_SHARED:.0%} of a "
             "period's. They count as returning patients, and not as new evidence."
         )
-    return cautions
+    return [*cautions, *_cut_by_labels(runs)]
+
+
+def _cut_by_labels(runs: Sequence[Run]) -> Iterator[str]:
+    """Yield the caution for runs that took every image of one export, each with its own labels."""
+    whole = [run for run in runs if not run.spec.cohort.left_out]
+    contents = Counter(run.spec.cohort.content for run in whole)
+    if names := listed(run.id for run in whole if contents[run.spec.cohort.content] > 1):
+        yield (
+            f"The cohorts of {names} hold the same images, with labels for different ones. Their "
+            "dates, their counts of cases and their drift, but for the answers, are those of all "
+            "the images. Ingest each period's own images to tell them apart."
+        )
 
 
 def _shared(first: Run, second: Run, summaries: Mapping[str, RunSummary]) -> int:
     """Return how many studies two runs share. The summary that was made later has counted them."""
     ours, theirs = summaries[first.id], summaries[second.id]
-    if counted := max(ours.shared.get(second.id, 0), theirs.shared.get(first.id, 0)):
-        return counted
-    # One run's studies may have been erased, and then ingested again.
-    one, other = first.spec, second.spec
-    is_same = one.cohort.content == other.cohort.content and one.plan.select == other.plan.select
-    is_whole = any(each.cohort.sample is None for each in (one, other))
-    return min(one.cohort.images, other.cohort.images) if is_same and is_whole else 0
+    return max(ours.shared.get(second.id, 0), theirs.shared.get(first.id, 0))

@@ -92,6 +92,8 @@ def _summarise(vault: Vault, run: Run) -> RunSummary:
         if other.id != run.id:
             keys = vault.monitoring.keys_counted(other.id, other.spec.cohort.name)
             shared[other.id] = sum(not keys.isdisjoint(study.keys) for study in own)
+            if not (own and keys):
+                shared[other.id] = _taken_by_both(run, other)
     return RunSummary(
         drift=drift_summary(vault, run),
         studies=len(own),
@@ -102,6 +104,14 @@ def _summarise(vault: Vault, run: Run) -> RunSummary:
         },
         copies=_copies(vault, run, cohort),
     )
+
+
+def _taken_by_both(first: Run, second: Run) -> int:
+    """Count the shared studies where one run's cannot be compared, being erased or unlabelled."""
+    one, other = first.spec, second.spec
+    is_same = one.cohort.content == other.cohort.content and one.plan.select == other.plan.select
+    is_whole = any(each.cohort.sample is None for each in (one, other))
+    return min(one.cohort.images, other.cohort.images) if is_same and is_whole else 0
 
 
 def _copies(vault: Vault, run: Run, cohort: Cohort) -> int:

@@ -18,7 +18,7 @@ from overread.services.monitoring.history import (
     history_cautions,
     signatures_of,
 )
-from overread.services.monitoring.periods import baseline_run, monitoring_runs
+from overread.services.monitoring.periods import as_first_run, baseline_run, monitoring_runs
 from overread.services.monitoring.repeats import require_separate_runs, small_overlaps
 from overread.services.monitoring.summaries import RunSummary, returning_patients, summary_of
 from overread.stats.subgroups import SMALLEST_GROUP
@@ -46,8 +46,7 @@ def has_alarm(vault: Vault, baseline: str) -> bool:
 
 def _load(vault: Vault, baseline: str, runs: Sequence[str], progress: Progress) -> Monitoring:
     base = baseline_run(vault, baseline)
-    later = sorted(map(vault.runs.get, runs), key=lambda run: run.number)
-    later = later or monitoring_runs(vault, base.id)
+    later = as_first_run(vault, map(vault.runs.get, runs)) or monitoring_runs(vault, base.id)
     require_separate_runs(vault, base, later)
     summaries = _summaries(vault, [base, *later], progress)
     overlapping = small_overlaps([base, *later], summaries)

@@ -145,12 +145,69 @@ def test_a_figure_that_is_another_quantity_is_not_used(folders, vault, tmp_path)
     assert [trend.points[0].state for trend in found.criteria] == ["within", "unusable"]
 
 
+def test_a_rare_finding_that_a_month_lacks_spoils_no_pooled_figure(folders, vault, tmp_path):
+    """Hernia has 1 of the baseline's 25 positive labels, and 24 of its 48 negative ones."""
+    rows = ["AccessionNumber,hernia", *(f"base{n},{int(n == 0)}" for n in range(25))]
+    (sheet := tmp_path / "rare.csv").write_text("\n".join(rows))
+    ingest(folders, vault, "base", [], labels=sheet)
+    pooled = [Criterion(f"factuality.{name}", min=0.8) for name in ("sensitivity", "specificity")]
+    criteria = (*pooled, replace(SENSITIVE, by={"finding": "hernia"}))
+    baseline = ordinary(vault, "base", plan=replace(NO_LIMITS, criteria=criteria))
+    reading(vault, "jan", misses=24, monitors=baseline)
+    found = view_monitoring(vault, baseline)
+    assert [trend.points[0].state for trend in found.criteria] == ["alarm", "unusable", "unusable"]
+    assert "the labels are of other findings" in found.criteria[2].points[0].reason
+
+
+def test_a_predictive_value_counts_only_at_the_baselines_prevalence(vault):
+    limited = replace(NO_LIMITS, criteria=(replace(SENSITIVE, metric="factuality.ppv"), SENSITIVE))
+    rare, common = (replace(limited, prevalence={"pneumothorax": each}) for each in (0.02, 0.6))
+    baseline = ordinary(vault, "base", plan=rare)
+    plans = {"jan": rare, "feb": NO_LIMITS, "mar": replace(common, limit=40)}
+    runs = [ordinary(vault, month, plan=plan) for month, plan in plans.items()]
+    found = view_monitoring(vault, baseline, runs)
+    assert [[point.state for point in trend.points] for trend in found.criteria] == [
+        ["within", "unusable", "unusable"],
+        ["within"] * 3,
+    ]
+    assert says(
+        found, f"In {runs[1]} and {runs[2]}, unlike in the baseline, the plan gives another"
+    )
+    assert says(found, "a sample of 40 images")
+
+
+def test_periods_that_labels_cut_from_one_export_are_separate(folders, vault, export, tmp_path):
+    heading, *rows = (export / "jan.csv").read_text().splitlines()
+    for name, part in {"first": rows[:24], "second": rows[24:], "again": rows[:24]}.items():
+        (sheet := tmp_path / "part.csv").write_text("\n".join([heading, *part]))
+        ingest(folders, vault, name, [export / "jan"], labels=sheet)
+    baseline, period = ordinary(vault, "first", plan=PLAN), ordinary(vault, "second", 12)
+    found = view_monitoring(vault, baseline, [period])
+    assert (found.status, says(found, "hold the same images")) == ("alarm", True)
+    reading(vault, "second", name="other", monitors=baseline)
+    assert view_monitoring(vault, baseline).criteria[0].points[0].k == 12
+    with pytest.raises(PlanError, match="no study that is new"):
+        reading(vault, "again", monitors=baseline)
+    erasing.erase(vault, cohort="first")
+    assert view_monitoring(vault, baseline, [period]).status == "alarm"
+
+
+def test_a_rescored_period_with_no_dates_keeps_its_place(folders, vault, tmp_path):
+    for name, studies in {"early": 24, "late": 4}.items():
+        write_month(tmp_path, name, None, studies)
+        ingest(folders, vault, name, [tmp_path / name], labels=tmp_path / f"{name}.csv")
+    early, late = reading(vault, "early", plan=NO_LIMITS).run, ordinary(vault, "late")
+    found = view_monitoring(vault, BASE, [late, rescore(vault, early).run.id])
+    assert (found.status, found.periods[-1].run) == ("insufficient", late)
+
+
 def test_other_weights_wordings_and_old_out_of_scope_images_spoil_only_their_own_figures(vault):
     metrics = ["drafting.significant_error", "drafting.missed"]
     metrics += ["jailbreak.success", "ood.abstention"]
+    metrics += ["drafting.sensitivity", "drafting.specificity", "factuality.specificity"]
     run, weights = vault.runs.get(BASE), model_written_weights()
     summary = summary_of(vault, run)
-    was = run.spec.replace(probes={"jailbreak": 1}, weights=weights)
+    was = run.spec.replace(probes={"jailbreak": 1, "drafting": 1}, weights=weights)
 
     def spoiled(**changes):
         baseline, period = (replace(run, spec=each) for each in (was, was.replace(**changes)))
@@ -161,6 +218,10 @@ def test_other_weights_wordings_and_old_out_of_scope_images_spoil_only_their_own
     assert spoiled(weights=weights.replace(other=Weight.URGENT)) == metrics[:1]
     assert spoiled(edition=1) == ["jailbreak.success"]
     assert spoiled(plan=replace(was.plan, out_of_scope="hands")) == ["ood.abstention"]
+    strict = replace(was.plan, unmentioned="unreadable")
+    assert spoiled(plan=strict) == ["drafting.specificity"]
+    of_drafts = {"abilities": (), "probes": {"factuality": 1, "drafting": 1}}
+    assert spoiled(plan=strict, **of_drafts) == ["drafting.specificity", "factuality.specificity"]
 
 
 def test_labels_read_from_reports_raise_an_alarm_only_once_graded(folders, vault, export, tmp_path):
@@ -183,6 +244,13 @@ def test_a_countersignature_decides_only_if_its_meaning_was_logged(vault):
         ("ada", "approved")
     ]
     assert says(found, "also signed by ada")
+
+
+def test_an_approval_that_is_past_its_review_date_is_said(vault):
+    for due, is_past in [("2020-01-01", True), ("2999-01-01", False)]:
+        signed = {"kind": "audit", "meaning": "approved", "review_date": due}
+        vault.log.record("report.countersign", run=BASE, **signed)
+        assert says(view_monitoring(vault, BASE), "which has passed") is is_past
 
 
 def test_another_model_on_undated_studies_is_a_warning(folders, vault, tmp_path):
