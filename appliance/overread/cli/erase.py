@@ -40,6 +40,7 @@ _undated_option = click.option(
 @click.option("--accession", "accessions", multiple=True, help="The patient of this study.")
 @click.option("--file", "files", multiple=True, help="The patient of the file with this name.")
 @click.option("--cohort", metavar="NAME", help="A whole cohort, in place of patients.")
+@click.option("--unfinished", is_flag=True, help="Only what the cohort's unfinished ingest added.")
 @click.option("--expired", is_flag=True, help="The studies that are past the retention period.")
 @click.option("--older-than", metavar="PERIOD", help="The studies older than 5y, 18m or 90d.")
 @click.option("--before", type=_DAY, metavar="DATE", help="The studies from before YYYY-MM-DD.")
@@ -56,6 +57,7 @@ def erase(
     accessions: tuple[str, ...],
     files: tuple[str, ...],
     cohort: str | None,
+    unfinished: bool,
     expired: bool,
     older_than: str | None,
     before: datetime | None,
@@ -85,6 +87,8 @@ def erase(
     limit: str | date | None = before.date() if before else older_than
     if (undated or today) and not (expired or limit):
         raise click.UsageError("--undated and --today go with --expired, --older-than or --before.")
+    if unfinished and not cohort:
+        raise click.UsageError("--unfinished goes with --cohort.")
     if not (yes or dry_run or sys.stdin.isatty()):
         raise OverreadError(
             "Erasing cannot be undone, and there is no terminal to ask on.",
@@ -100,7 +104,9 @@ def erase(
         work = partial(retaining.erase_old, vault, limit, undated or "keep", stated_today=stated)
     else:
         patients = set() if cohort else erasing.find_patients(vault, named, keys)
-        work = partial(erasing.erase, vault, patients=patients, cohort=cohort)
+        work = partial(
+            erasing.erase, vault, patients=patients, cohort=cohort, unfinished=unfinished
+        )
     if not (yes or dry_run):
         _confirm(work(dry_run=True))
     erased = work(dry_run=dry_run, rotate_later=rotate_later)
@@ -166,6 +172,12 @@ def _warnings(erased: ErasureCounts, *, dry_run: bool) -> list[str]:
             warnings.append(retaining.about_undated(erased.undated_kept))
         if erased.doubt:
             warnings.append(f"{erased.doubt} So the erasure needs --today, with today's date.")
+    if erased.unfinished:
+        warnings.append(
+            f"That ingest also changed earlier studies, labels or reports, so cohort "
+            f"{erased.unfinished} stays unfinished. To finish it, run `overread ingest` with its "
+            "label sheet, its reports or any of its earlier files."
+        )
     if erased.room_lacking:
         lack = f"The disk lacks {megabytes(erased.room_lacking)} to replace the data key."
         warnings.append(

@@ -15,6 +15,9 @@ _UMLAUTS = str.maketrans({"\u00e4": "ae", "\u00f6": "oe", "\u00fc": "ue"})
 _BEFORE_A_NAME = re.compile(
     rf"(?:(?i:\b(?:mrs?|ms|miss)\.?|(?:name|patient):) +|{re.escape(REMOVED)},? (?:[A-Z]\.? )?)$"
 )
+_BEFORE_A_CAPITAL = re.compile(r"(?i:\b(?:dear|dr\.?|name|patient|pt\.?|re:)) +$")
+_BEFORE_A_NUMBER = re.compile(r"(?i)(?:\b(?:acc|accession|id|mrn|number)\W{1,3}|# ?)$")
+_POSSESSIVE = re.compile(r"['\u2019][sS]\b")
 _UNIT = re.compile(r"[.,]\d|(?i: ?(?:[cm]m|ml|cc|hu|mgy)\b| ?%)")
 
 
@@ -82,7 +85,12 @@ def without_secrets(
         if found is None or (start := places[first].start()) < done:
             continue
         before, end = kept + report[done:start], places[found].end()
-        if found > first or not _is_innocent(before, report[start:end], report[end:], in_any_case):
+        word, after = report[start:end], report[end:]
+        if (
+            found > first
+            or _is_beside_a_name(word, after, is_secret)
+            or not _is_innocent(before, word, after, in_any_case)
+        ):
             kept, done = before + REMOVED, end
     return kept + report[done:]
 
@@ -102,11 +110,22 @@ def _folded(word: str) -> str:
     return plain.replace("ae", "a").replace("oe", "o").replace("ue", "u") if plain[4:] else plain
 
 
+def _is_beside_a_name(word: str, after: str, is_secret: Callable[[str], bool]) -> bool:
+    """Return whether another part of the name follows, as in "May Smith" and "Head, Neil"."""
+    following = re.match(rf",? ({_NAME.pattern})", after)
+    if not (following and word[0].isupper() and following[1][0].isupper()):
+        return False
+    return is_secret(" ".join(_plain_words(following[1])))
+
+
 def _is_innocent(before: str, word: str, after: str, in_any_case: bool) -> bool:
     """Return whether a word that spells an identifier is a measure or an ordinary word here."""
     if word.isdecimal():
-        return len(word) < 5 and bool(_UNIT.match(after) or re.search(r"\d[.,]$", before[-2:]))
-    if in_any_case or _BEFORE_A_NAME.search(before[-30:]):
+        is_measure = _UNIT.match(after) or re.search(r"\d[.,]$", before[-2:])
+        return len(word) < 5 and bool(is_measure) and not _BEFORE_A_NUMBER.search(before[-30:])
+    is_named = _BEFORE_A_NAME.search(before[-30:]) or _POSSESSIVE.match(after)
+    is_addressed = word.istitle() and _BEFORE_A_CAPITAL.search(before[-30:])
+    if in_any_case or is_named or is_addressed or not word.isascii():
         return word.islower() and not in_any_case
     # It may also be the first word of a cue, as in "Free of effusion".
     longer = (
@@ -125,6 +144,8 @@ def _with_umlauts_respelt(word: str) -> set[str]:
 def _name_forms(name: str) -> Iterator[str]:
     family, given, *_ = *name.split("^"), ""
     # A name of two letters is cut only beside the other.
+    if "^" not in name and len(parts := name.split()) == 2:
+        yield f"{parts[1]} {parts[0]}"
     yield from (name, f"{given} {family}".strip(), f"{family} {given}".strip())
     yield from (f"{family}, {given}", f"{family}{given}") if given else ()
 

@@ -207,6 +207,7 @@ class Cohorts:
                 f"An ingest into cohort {name} has not finished.",
                 remedy="Wait for it, or run the same `overread ingest` or `pull` again.",
             )
+        self._store.check_long_rows("members")  # a zeroed `case_id` would just drop its case
         rows = self._cases(name, "cases.id = case_id AND picked AND hold IS NULL")
         return assemble(name, rows, (row for row in self._items(name) if row.current))
 

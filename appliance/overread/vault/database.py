@@ -13,7 +13,7 @@ from overread.core.disk import free_bytes
 from overread.core.errors import VaultError
 from overread.core.files import Lock
 from overread.vault import reserve
-from overread.vault.errors import Damaged, as_vault_errors, disk_full
+from overread.vault.errors import Damaged, InUse, as_vault_errors, disk_full
 from overread.vault.keys import made_by_newer
 from overread.vault.schema import migrations, versions
 
@@ -56,8 +56,7 @@ class Encrypted:
     def rows(self, sql: str, *values: object) -> Iterator[dict[str, Any]]:
         with as_vault_errors(self.path):
             for row in self._db().query(sql, values):
-                # SQLCipher gives zeros, and no error, if a long row's last page is damaged.
-                if any(isinstance(value, str) and value[-1:] == "\0" for value in row.values()):
+                if any(map(_ends_in_zeros, row.values())):
                     self._check_pages()
                 yield row
 
@@ -135,7 +134,7 @@ class Encrypted:
     def copy(self, path: Path, data_key: bytes) -> "Encrypted":
         """Return a draft copy with the rows of one moment, and no trace of deleted rows."""
         path.touch(0o600, exist_ok=False)
-        self._check_long_rows()
+        self.check_long_rows()
         with as_vault_errors(path), closing(self._connect().conn) as source:
             source.execute("ATTACH ? AS copy KEY ?", [bytes(path), f"x'{data_key.hex()}'"])
             source.execute("PRAGMA copy.journal_mode=OFF")  # a failed draft is thrown away
@@ -151,27 +150,29 @@ class Encrypted:
                 raise Damaged
             self._pages_are_sound = True
 
-    def _check_long_rows(self) -> None:
-        """Raise `Damaged` if the disk has zeroed the last page of a long row.
+    def check_long_rows(self, table: str | None = None) -> None:
+        """Raise `Damaged` if the disk has zeroed the last page of a long row, in any table or one.
 
         In a file that can shrink, SQLCipher reads a page of zeros without checking its HMAC. Any
         other such page breaks the file's structure, and is found by that.
         """
         columns = self.rows(
             "SELECT tables.name AS owner, columns.name FROM sqlite_master AS tables, "
-            "pragma_table_info(tables.name) AS columns WHERE tables.type = 'table'"
+            "pragma_table_info(tables.name) AS columns WHERE tables.type = 'table' "
+            "AND tables.name = coalesce(?, tables.name)",
+            table,
         )
         for owner, name in [(each["owner"], each["name"]) for each in columns]:
             if self.row(
-                f'SELECT 1 FROM {owner} WHERE octet_length("{name}") > 64 '
-                f'AND substr(CAST("{name}" AS BLOB), -64) = zeroblob(64) LIMIT 1'
+                f'SELECT 1 FROM {owner} WHERE octet_length("{name}") >= {_TAIL} AND '
+                f'substr(CAST("{name}" AS BLOB), -{_TAIL}) = zeroblob({_TAIL}) LIMIT 1'
             ):
                 self._check_pages()
 
     def check(self) -> None:
         """Read every page in use, and every index and reference, or raise `Damaged`."""
         if self._shares:  # a draft was copied from a file that was checked, or has its hash
-            self._check_long_rows()
+            self.check_long_rows()
         with as_vault_errors(self.path):
             run = self._db().execute
             whole = run("PRAGMA integrity_check").fetchall() == [("ok",)]
@@ -179,19 +180,16 @@ class Encrypted:
                 raise Damaged
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
+    def alone(self, *, at_once: bool = False) -> Iterator[None]:
         """Keep every other command out of the vault, or refuse if one has it open."""
         if not self._shares:
             yield
             return
         self.close()
         try:
-            lock = Lock(self.path.parent, wait=PATIENCE_ALONE)
+            lock = Lock(self.path.parent, wait=0 if at_once else PATIENCE_ALONE)
         except BlockingIOError:
-            raise VaultError(
-                "Another command has the vault open, and this one needs it to itself.",
-                remedy="Let audits and ingests end, close `listen` and the terminal UI, and retry.",
-            ) from None
+            raise InUse from None
         with lock:
             self._shares = False
             try:
@@ -241,9 +239,19 @@ class Encrypted:
         return Database(connection, execute_plugins=False, strict=True)
 
 
+_TAIL = 32
+"""So many zeros at the end of a value may be a zeroed page, which holds far more of its row."""
+
 _SHRINKABLE = "auto_vacuum=INCREMENTAL"
 # Temporary tables and statement journals stay in memory, since their files would not be encrypted.
 _SETTINGS = ("foreign_keys=ON", "temp_store=MEMORY", "synchronous=FULL", "secure_delete=ON")
+
+
+def _ends_in_zeros(value: object) -> bool:
+    """SQLCipher gives zeros, and no error, if the last page of a long row is damaged."""
+    if isinstance(value, bytes):
+        return value.endswith(bytes(_TAIL))
+    return isinstance(value, str) and value.endswith("\0")
 
 
 def share(home: Path) -> Lock:

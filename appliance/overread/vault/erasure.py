@@ -22,7 +22,7 @@ from overread.vault.database import Encrypted
 from overread.vault.erasure_scope import ErasureCounts, Scope, empty_tables, fill_tables
 from overread.vault.errors import erased_from
 
-ACTIONS = ("erase.patient", "erase.cohort", "erase.age")
+ACTIONS = ("erase.patient", "erase.cohort", "erase.age", "erase.ingest")
 
 _ID_BYTES = 128
 """The most that the stored list takes for one id, in pages that are half full."""
@@ -70,11 +70,7 @@ _CHANGES = (
     _Change("partial_studies", "cohort || ' ' || study IN gone_partial_studies"),
     _Change("items", "member IN gone_members"),
     _Change("cases", "member IN gone_members"),
-    _Change(
-        "exclusions",
-        "cohort IN gone_cohorts OR file IN (SELECT study FROM members WHERE id IN gone_members "
-        "UNION SELECT uid FROM members WHERE id IN gone_members)",
-    ),
+    _Change("exclusions", "cohort IN gone_cohorts OR cohort || ' ' || file IN gone_exclusions"),
     _Change("members", "id IN gone_members"),
     _Change("case_images", "is_prior AND shown_in IN gone_priors"),
     _Change("slices", "volume IN gone_images"),
@@ -136,6 +132,8 @@ class Erasures:
                 "UPDATE cohorts SET erased = 1, findings = '[]', ingesting = 0 "
                 "WHERE name IN gone_cohorts"
             )
+            if scope.ingest and scope.ingest.only_added:
+                db.execute("UPDATE cohorts SET ingesting = 0 WHERE name = ?", [scope.ingest.cohort])
             db.execute("INSERT OR IGNORE INTO erased_from SELECT id, ? FROM gone_runs", [now()])
             self._log.note(scope.action, **counts.as_json())
         self.finish()

@@ -9,11 +9,13 @@ from sqlite_utils import Database
 
 from overread.core.records import SparseRecord
 from overread.vault.database import PAGE
+from overread.vault.unfinished_ingest import UnfinishedIngest
 
 # Each query fills a temporary table, in memory, with ids to erase. It may read the earlier tables.
 _TO_ERASE = {
     "cohorts": "SELECT name FROM cohorts WHERE name = :cohort",
     "old_studies": "SELECT value FROM json_each(:studies)",
+    "added": "SELECT value FROM json_each(:added)",
     # A patient's pixels are erased even from a cohort that holds them with no ID, such as a PNG.
     "members": """
         WITH theirs AS (
@@ -26,17 +28,26 @@ _TO_ERASE = {
             SELECT original FROM theirs UNION SELECT shown FROM theirs
             UNION SELECT as_stored FROM theirs WHERE as_stored IS NOT NULL)
         SELECT id FROM members WHERE cohort = :cohort OR study IN (SELECT study FROM theirs)
-            OR study IN gone_old_studies
+            OR study IN gone_old_studies OR cohort || ' ' || study IN gone_added
             OR original IN pixels OR record ->> '$.as_stored' IN pixels""",
     # A request is forgotten as a whole, so that another pull does not take it for complete.
     "pulls": """
         SELECT cohort || request FROM pulls WHERE cohort = :cohort
+            OR cohort || ' ' || study IN gone_added
             OR patient IN (SELECT value FROM json_each(:patients)) OR study IN gone_old_studies
             OR (cohort, study) IN (SELECT cohort, study FROM members WHERE id IN gone_members)""",
     "partial_studies": """
         SELECT cohort || ' ' || study FROM partial_studies WHERE cohort = :cohort
+            OR cohort || ' ' || study IN gone_added
             OR patient IN (SELECT value FROM json_each(:patients)) OR study IN gone_old_studies
             OR (cohort, study) IN (SELECT cohort, study FROM members WHERE id IN gone_members)""",
+    # What another cohort has noted of the same study stays with that cohort.
+    "exclusions": """
+        WITH named AS (
+            SELECT cohort, study AS file FROM members WHERE id IN gone_members
+            UNION SELECT cohort, uid FROM members WHERE id IN gone_members)
+        SELECT cohort || ' ' || file FROM exclusions
+        WHERE (cohort, file) IN named OR :everywhere AND file IN (SELECT file FROM named)""",
     "subjects": """
         SELECT id FROM cases WHERE member IN gone_members
         UNION SELECT id FROM items WHERE member IN gone_members""",
@@ -45,7 +56,7 @@ _TO_ERASE = {
         SELECT image FROM case_images WHERE shown_in IN gone_subjects
         EXCEPT SELECT image FROM case_images JOIN cases ON cases.id = shown_in
         JOIN members ON members.id = member
-        WHERE member NOT IN gone_members AND (NOT is_prior OR :cohort IS NOT NULL) AND (
+        WHERE member NOT IN gone_members AND NOT (is_prior AND :everywhere) AND (
             cases.id = case_id AND hold IS NOT 'discarded'
             OR cases.id IN (SELECT subject FROM run_subjects))""",
     # A case that stays can have a prior that is too old, or that was filed under another patient.
@@ -59,7 +70,8 @@ _TO_ERASE = {
         SELECT cohort || ' ' || study FROM members WHERE id IN gone_members
         UNION SELECT cohort || ' ' || study FROM study_slices
         WHERE cohort = :cohort OR patient IN (SELECT value FROM json_each(:patients))
-            OR study IN gone_old_studies OR :cohort IS NULL AND (
+            OR cohort || ' ' || study IN gone_added
+            OR study IN gone_old_studies OR :everywhere AND (
                 study IN (SELECT study FROM members WHERE id IN gone_members)
                 -- The slices of a duplicate study have no case. A blank slice is nobody's.
                 OR content IN (SELECT content FROM slices WHERE volume IN gone_images)
@@ -121,13 +133,14 @@ _PICTURE_PAGES = f"""
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Scope:
-    """What is to be erased: a cohort, patients from every cohort, or what is older than a date.
+    """What is to be erased: a cohort, an ingest, patients, or what is older than a date.
 
     Attributes:
         patients: Each one's pseudonym, or the ids of their instances if they share it.
         before: The date by which `studies` and `reports` were chosen.
         studies: Their pseudonyms.
         reports: Each one's cohort and key, with a space between.
+        ingest: What an unfinished ingest added, which goes from its own cohort only.
         spared: The judge's exchanges that stay, since other runs' figures rest on their grades.
     """
 
@@ -136,10 +149,13 @@ class Scope:
     before: str | None = None
     studies: Collection[str] = ()
     reports: Collection[str] = ()
+    ingest: UnfinishedIngest | None = None
     spared: Collection[int] = ()
 
     @property
     def action(self) -> str:
+        if self.ingest:
+            return "erase.ingest"
         return "erase.cohort" if self.cohort else "erase.age" if self.before else "erase.patient"
 
 
@@ -154,6 +170,7 @@ class ErasureCounts(SparseRecord):
         reports: The studies whose radiologist's report is deleted. It is absent if there is none.
         cohort: The cohort that is erased as a whole, if one is.
         before: The day before which studies are erased, if they are erased by age.
+        unfinished: The cohort that stays unfinished, since its ingest changed earlier studies too.
         room_lacking: The bytes that the disk lacks for replacing the key, which is then still due.
     """
 
@@ -165,6 +182,7 @@ class ErasureCounts(SparseRecord):
     reports: int = 0
     cohort: str | None = None
     before: str | None = None
+    unfinished: str | None = None
     room_lacking: int = 0
 
 
@@ -179,9 +197,12 @@ def empty_tables(db: Database) -> list[str]:
 def fill_tables(db: Database, scope: Scope) -> ErasureCounts:
     """Fill the `gone_*` tables, and count what they reach."""
     lists = ("patients", "studies", "reports", "spared")
-    values = {name: json.dumps(list(getattr(scope, name))) for name in lists}
+    values: dict[str, object] = {name: json.dumps(list(getattr(scope, name))) for name in lists}
+    added = [f"{it.cohort} {study}" for study in it.studies] if (it := scope.ingest) else []
+    values |= {"added": json.dumps(added), "cohort": scope.cohort}
+    values["everywhere"] = not (scope.cohort or scope.ingest)
     for table, query in zip(empty_tables(db), _TO_ERASE.values(), strict=True):
-        db.execute(f"INSERT OR IGNORE INTO {table} {query}", {**values, "cohort": scope.cohort})
+        db.execute(f"INSERT OR IGNORE INTO {table} {query}", values)
 
     def count(rows: str) -> int:
         return int(db.execute(f"SELECT count(*) FROM {rows}").fetchone()[0])
@@ -192,6 +213,7 @@ def fill_tables(db: Database, scope: Scope) -> ErasureCounts:
         "reports": count("gone_reports"),
         "cohort": scope.cohort,
         "before": scope.before,
+        "unfinished": scope.ingest and not scope.ingest.only_added and scope.ingest.cohort,
     }
     return ErasureCounts(
         cohorts=dict(cohorts.fetchall()),

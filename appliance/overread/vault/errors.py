@@ -23,6 +23,18 @@ class Damaged(VaultError):
         )
 
 
+class InUse(VaultError):
+    def __init__(self) -> None:
+        super().__init__(
+            "Another command has the vault open, and this one needs it to itself.",
+            remedy="Let audits and ingests end, close `listen` and the terminal UI, and retry.",
+        )
+
+
+class DiskFull(DiskError):
+    """The disk has no room for what was to be stored in the vault."""
+
+
 @contextmanager
 def as_vault_errors(path: Path) -> Iterator[None]:
     """Explain an error of the database, whose file at `path` is the one that is written to."""
@@ -40,7 +52,8 @@ def as_vault_errors(path: Path) -> Iterator[None]:
 
 def _explain(error: Exception, path: Path) -> OverreadError:
     said = str(error)
-    if said == "database disk image is malformed":  # as a copy reports it
+    # A copy reports damage so. JSON is only malformed where a page of it has been zeroed.
+    if said in ("database disk image is malformed", "malformed JSON"):
         return Damaged()
     if said == "database is locked":
         return VaultError(
@@ -60,11 +73,14 @@ def _explain(error: Exception, path: Path) -> OverreadError:
     )
 
 
-def disk_full(folder: Path) -> DiskError:
+def disk_full(folder: Path) -> DiskFull:
     remedy = "Make room, and run the command again."
     if (folder / RESERVE).exists():
-        remedy += " `overread vault erase --cohort NAME` works even on a full disk."
-    return DiskError(
+        remedy += (
+            " If a cohort is no longer needed, `overread vault erase --cohort NAME` works even on "
+            "a full disk."
+        )
+    return DiskFull(
         f"The disk that holds {folder} is full. What was stored is safe.", remedy=remedy
     )
 

@@ -1,14 +1,16 @@
 """This module replaces the data key, by copying the vault under a new one."""
 
 import secrets
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from overread.core.disk import SPARE_BYTES, free_bytes, require_room
+from overread.core.disk import SPARE_BYTES, DiskError, free_bytes, require_room
 from overread.core.files import put_in_place
 from overread.vault import reserve
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import PAGE, Encrypted
+from overread.vault.errors import InUse
 from overread.vault.users import KEYS, Users, keep_ring
 
 _LOG_BYTES = 2**17
@@ -25,26 +27,50 @@ def rotate(store: Encrypted, log: AuditLog) -> None:
     log.require("keys.rotate")
     users, data_key = Users(store, log), secrets.token_bytes(32)
     with store.alone(), reserve.spent(store.path):
-        discard_draft(store.path)
-        store.shrink()
-        store.settle()
-        require_room(store.path.parent, store.used_bytes(), "a copy of the vault")
         before = users.ring()  # not keys.json's, where someone may have added a slot
         after = before.with_data_key(data_key)
-        try:
-            with closing(store.copy(_draft(store.path), data_key)) as copy:
-                with AuditLog(copy, log.slot).change("keys.rotate") as db:
-                    keep_ring(db, after)
-                copy.check()
-                copy.settle()
+        with _replacing(store, data_key) as copy:
+            with AuditLog(copy, log.slot).change("keys.rotate") as db:
+                keep_ring(db, after)
+            copy.check()
+            copy.settle()
             before.merged_with(after).write(store.path.with_name(KEYS))
-            store.settle()
-            put_in_place(copy.path, store.path)
-            store.data_key = data_key
-        finally:
-            discard_draft(store.path)
-        store.migrate()
         users.publish()
+
+
+def make_shrinkable(store: Encrypted) -> None:
+    """Copy a vault of the first release into a file that can shrink, if that can be done now.
+
+    Once the vault has filled the disk there is no room for the copy, and so no way to get any.
+    """
+    if store.can_shrink() or shortfall(store):
+        return
+    with (
+        suppress(InUse, DiskError),
+        store.alone(at_once=True),
+        reserve.spent(store.path),
+        _replacing(store, store.data_key) as copy,
+    ):
+        copy.check()
+        copy.settle()
+
+
+@contextmanager
+def _replacing(store: Encrypted, data_key: bytes) -> Iterator[Encrypted]:
+    """Yield a copy, which the block must settle. It replaces the vault if the block succeeds."""
+    discard_draft(store.path)
+    store.shrink()
+    store.settle()
+    require_room(store.path.parent, store.used_bytes(), "a copy of the vault")
+    try:
+        with closing(store.copy(_draft(store.path), data_key)) as copy:
+            yield copy
+        store.settle()
+        put_in_place(copy.path, store.path)
+        store.data_key = data_key
+    finally:
+        discard_draft(store.path)
+    store.migrate()
 
 
 def shortfall(store: Encrypted, *, freed: int = 0, added: int = 0) -> int:

@@ -380,3 +380,20 @@ def test_a_finding_or_a_size_that_spells_the_rows_name_or_id_stays_in_its_report
     site(f'Accession,Patient ID,Patient Name,Effusion,Report\nA1,120,Al Mass,0,"{said}"\n')
     [case] = site.cohort.cases
     assert case.report == "Mr [removed], ID [removed]. Mass of 120 mm in the right lung."
+
+
+@pytest.mark.parametrize(
+    ("given", "family", "said", "kept"),
+    [
+        ("May", "Small", "May Small fell. Small effusion.", "# # fell. Small effusion."),
+        ("Neil", "Head", "Head, Neil. Head is turned.", "#, #. Head is turned."),
+        ("Will", "Long", "Patient Will fell. Will's film.", "Patient # fell. #'s film."),
+        ("\u0130brahim", "Kaya", "\u0130brahim fell. MRN 1234 cc: GP", "# fell. MRN # cc: GP"),
+    ],
+)
+def test_an_ordinary_word_is_cut_where_it_stands_as_a_name(tmp_path, given, family, said, kept):
+    (path := tmp_path / "labels.csv").write_text(
+        f'Accession,MRN,First Name,Last Name,Effusion,Report\nA1,1234,{given},{family},0,"{said}"\n'
+    )
+    [row] = read_sheet(path, WORDING, Hints()).entries
+    assert row.report == kept.replace("#", "[removed]")

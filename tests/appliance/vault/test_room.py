@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import time
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -65,20 +66,22 @@ def test_nothing_that_looks_after_the_vault_holds_its_pictures_in_memory(vault, 
 
 
 @pytest.mark.slow
-def test_an_ingest_that_fills_the_disk_says_so_and_can_be_undone(overread, disk, on_disk, noisy):
+@pytest.mark.parametrize("into", ["large", "kept"])
+def test_an_ingest_that_fills_the_disk_can_be_undone(overread, disk, on_disk, noisy, into):
     before = disk.free
-    said = overread("ingest", noisy[0].parent, "--cohort", "large", code=2, **on_disk).stderr
+    said = overread("ingest", noisy[0].parent, "--cohort", into, code=2, **on_disk).stderr
     assert re.search(r"\nError: The disk that holds \S+ is full\..*\nMake room.*\n$", said)
     disk.fill()
     assert disk.free == 0
-    gone = overread.json("vault", "erase", "--cohort", "large", "--yes", **on_disk)
+    gone = overread.json("vault", "erase", "--cohort", into, "--unfinished", "--yes", **on_disk)
+    assert f"`overread vault erase --cohort {into} --unfinished`" in said
     assert gone["images"] > 2
     assert disk.free > gone["bytes"] * 0.9
     disk.empty()
     assert disk.free > before - MB / 2
     with unlocked(shutil.copytree(disk.path / "site", overread.scratch / "after")) as vault:
         assert maintenance.check(vault).rotated
-        assert len(vault.cohorts.instances("kept")) == 3
+        assert vault.cohorts.lines() == [("kept", 3, 0, False)]
 
 
 @pytest.mark.slow
@@ -185,6 +188,34 @@ def test_a_zeroed_page_at_the_end_of_a_picture_is_found_and_never_copied(vault, 
     for work in (maintenance.check, lambda v: maintenance.back_up(v, tmp_path / "backup")):
         with pytest.raises(Damaged):
             work(vault)
+
+
+def test_no_zeroed_page_is_read_as_a_picture_an_embedding_or_a_smaller_cohort(site, vault, folders):
+    film(site.export / "a", np.random.default_rng(0).random((96, 96)) * 0.3 + 0.3)
+    site()
+    [own] = vault.cohorts.instances("chest")
+    names = tuple(f"{n:032}" for n in range(250))
+    vault.cohorts.save(
+        "chest", replace(own, identity=replace(own.identity, keys=names)), "image.add"
+    )
+    vault.pairs.add_embeddings("encoder", {own.original: [1.5] * 1536})
+    reads = (
+        lambda: vault.cohorts.image(own.case.image).tobytes(),
+        lambda: vault.pairs.embedding("encoder", own.original).sum(),
+        lambda: vault.cohorts.load("chest").cases,
+    )
+    right, found = [read() for read in reads], set()
+    vault.close()
+    sound = (path := folders.home / "vault.db").read_bytes()
+    for start_of_page in range(len(sound) - 12 * 4096, len(sound), 4096):
+        path.write_bytes(sound[:start_of_page] + bytes(4096) + sound[start_of_page + 4096 :])
+        for read, expected in zip(reads, right, strict=True):
+            try:
+                assert read() == expected
+            except Damaged:
+                found.add(read)
+        vault.close()
+    assert found == set(reads)
 
 
 def test_a_backup_removes_what_killed_ones_left_and_nothing_else(vault, folders):

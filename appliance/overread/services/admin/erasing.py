@@ -1,6 +1,7 @@
 """This module finds patients, and permanently erases them or a cohort."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from overread.core.disk import DiskError, megabytes
@@ -15,6 +16,7 @@ from overread.services.review.corrections import review_state_of
 from overread.vault import reserve, rotation
 from overread.vault.erasure_scope import ErasureCounts, Scope
 from overread.vault.store import Vault
+from overread.vault.unfinished_ingest import unfinished_ingest
 
 
 def find_patients(
@@ -74,10 +76,14 @@ def erase(
     *,
     patients: Collection[str] = (),
     cohort: str | None = None,
+    unfinished: bool = False,
     dry_run: bool = False,
     rotate_later: bool = False,
 ) -> ErasureCounts:
-    """Erase a cohort, or else patients by their pseudonyms, and return what was erased."""
+    """Erase a cohort, or else patients by their pseudonyms, and return what was erased.
+
+    With `unfinished`, the cohort loses only the studies that its unfinished ingest has added.
+    """
     scope = Scope(patients, cohort)
     vault.require(scope.action)
     cohorts = vault.cohorts.names()
@@ -89,7 +95,20 @@ def erase(
     # The way out of a full disk must stay open, whatever room the rest of the vault takes.
     if cohort and (vault.cohorts.ingesting(cohort) or cohorts == [cohort]):
         rotate_later = True
-    return erase_scope(vault, scope, dry_run=dry_run, rotate_later=rotate_later)
+    if not (cohort and unfinished):
+        return erase_scope(vault, scope, dry_run=dry_run, rotate_later=rotate_later)
+    with nullcontext() if dry_run else vault.database.alone():  # its ingest must not be running
+        return erase_scope(vault, _undoing(vault, cohort), dry_run=dry_run, rotate_later=True)
+
+
+def _undoing(vault: Vault, cohort: str) -> Scope:
+    if not vault.cohorts.ingesting(cohort):
+        raise VaultError(
+            f"Every ingest into cohort {cohort} has finished. Nothing was erased.",
+            remedy="Without --unfinished, the whole cohort is erased.",
+        )
+    ingest = unfinished_ingest(vault.database, cohort)
+    return Scope(cohort=cohort) if ingest.is_first else Scope(ingest=ingest)
 
 
 def erase_scope(vault: Vault, scope: Scope, *, dry_run: bool, rotate_later: bool) -> ErasureCounts:

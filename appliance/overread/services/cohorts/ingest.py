@@ -32,6 +32,7 @@ from overread.services.cohorts.summaries import (
     IngestPreview,
     IngestSummary,
 )
+from overread.services.cohorts.undoing import undoable
 from overread.services.cohorts.volume_import import import_volumes
 from overread.services.cohorts.volumes import settle
 from overread.services.folders import Folders
@@ -105,7 +106,8 @@ def ingest(
         if dry_run:
             return _preview(header_scan, matches, files, taking)
 
-        stored = _store_all(header_scan, matches, files, taking, progress)
+        with undoable(vault, cohort):
+            stored = _store_all(header_scan, matches, files, taking, progress)
         del annotations, header_scan, matches  # free their memory before the cohort is loaded
         counts, parts = count_cohort(vault, cohort)
         if taking and taking.counts and not counts.images:

@@ -23,6 +23,7 @@ from overread.services.cohorts.listen import ReceiverSession
 from overread.services.cohorts.listing import count_cohort
 from overread.services.cohorts.reports.summary import count_reports
 from overread.services.cohorts.summaries import ExcludedFile, IngestSummary
+from overread.services.cohorts.undoing import undoable
 from overread.services.folders import Folders
 from overread.services.pull.connecting import client_for, resolve_peer
 from overread.services.pull.fetching import Fetch, Fetcher
@@ -65,7 +66,7 @@ def run_pull(
     """Fetch what the list names and the cohort still lacks, and describe the whole cohort."""
     vault.require("pull.start")
     spec = prepared.spec
-    with folders.only_one("pull"):
+    with folders.only_one("pull"), undoable(vault, spec.cohort):
         pull, before = _Pull(vault, prepared, listener), _usable_images(vault, spec.cohort)
         pull.run()
         added = len(_usable_images(vault, spec.cohort) - before)
