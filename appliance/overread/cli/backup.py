@@ -5,18 +5,11 @@ from pathlib import Path
 
 import click
 
-from overread.cli.options import (
-    json_option,
-    named_user,
-    recovery_key,
-    secret,
-    user_option,
-)
+from overread.cli.options import FOLDER, json_option, named_user, recovery_key, secret, user_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, print_line
 from overread.core.files import scratch_folder
 from overread.services.admin import maintenance
-from overread.services.admin.maintenance import back_up
 from overread.services.folders import Folders
 
 
@@ -29,7 +22,7 @@ def backup(folder: Path, as_json: bool) -> None:
 
     Example: overread vault backup /mnt/backups/overread-2026-03-01
     """
-    manifest = back_up(unlock_vault(Folders.from_environment()), folder)
+    manifest = maintenance.back_up(unlock_vault(), folder)
     if as_json:
         return emit({"out": str(folder), **manifest.as_json()})
     print_line(f"The vault is backed up in {folder}, up to log entry {manifest.audit_log.length}.")
@@ -39,7 +32,7 @@ def backup(folder: Path, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("folder", type=FOLDER)
 @click.option("--dry-run", is_flag=True, help="Restore into a temporary folder, then delete that.")
 @click.option("--with-recovery-key", is_flag=True, help="Use it instead of an admin's passphrase.")
 @user_option

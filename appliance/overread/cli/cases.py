@@ -28,7 +28,6 @@ from overread.core.errors import OverreadError
 from overread.core.messages import Turn
 from overread.services.audit import case_lookup
 from overread.services.audit.case_lookup import RunMetric
-from overread.services.folders import Folders
 
 _SPEAKERS = {"system": "System", "user": "Prompt", "assistant": "Model"}
 
@@ -85,7 +84,7 @@ def cases(
     """
     if out and not show:
         raise click.UsageError("--out needs --show.")
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     run_metric = case_lookup.find_metric(vault, run, metric, by)
     found = case_lookup.entries(vault, run_metric)
     if erased := run_metric.erased(found):

@@ -11,7 +11,6 @@ from overread.cli.output import emit, fields, paragraph, print_line, print_warni
 from overread.services.audit.plans import read_plan
 from overread.services.cohorts import choosing
 from overread.services.cohorts.choice_summary import COUNT_HEADINGS, SIZE_HEADINGS, Choice
-from overread.services.folders import Folders
 
 
 @click.command()
@@ -67,7 +66,7 @@ def cohort(
     options = choosing.ChoiceOptions(
         read_plan(plan), findings or (), modality or (), procedure or (), seed, patients, spare
     )
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     if forget:
         choosing.forget(vault, chosen)
         if as_json:

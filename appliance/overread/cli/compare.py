@@ -10,7 +10,6 @@ from overread.cli.output.comparisons import show_comparison, show_ranking
 from overread.cli.output.drafts import show_draft
 from overread.core.errors import CheckFailed, OverreadError
 from overread.services.audit import comparing
-from overread.services.folders import Folders
 
 
 @click.command()
@@ -54,7 +53,7 @@ def compare(
             "--margin, --show and --fail-on take two runs, of which the first is the reference.",
             remedy="Leave them out to rank the runs, or give two.",
         )
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     if more:
         ranking = comparing.rank(vault, [first, second, *more])
         return emit(ranking_text.as_json(ranking)) if as_json else show_ranking(ranking)

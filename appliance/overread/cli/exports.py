@@ -8,7 +8,6 @@ from overread.cli.options import FILE, NEW_FILE, json_option, user_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, fields, paragraph, print_line, print_notice
 from overread.core.errors import OverreadError
-from overread.services.folders import Folders
 from overread.services.reports.annex import write_annex
 from overread.services.reports.case_export import write_cases
 from overread.services.reports.exports import write_card, write_csv
@@ -55,7 +54,7 @@ def export(
         raise OverreadError(
             "A vendor's card only starts a model card.", remedy="Add --format chai."
         )
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     if cases:
         rows = write_cases(vault, run, out)
         if as_json:
@@ -96,7 +95,7 @@ def annex(run: str | None, out: Path, examples: int, as_json: bool) -> None:
 
     Example: overread annex r-0003 --out annex.pdf
     """
-    written = write_annex(unlock_vault(Folders.from_environment()), run, out, examples)
+    written = write_annex(unlock_vault(), run, out, examples)
     if as_json:
         return emit(written)
     fields([("Annex", out), ("Examples", written.examples), ("Passphrase", written.passphrase)])

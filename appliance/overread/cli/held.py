@@ -13,7 +13,6 @@ from overread.ingest.burned_in.lettering import Box
 from overread.ingest.images.render import Picture
 from overread.services.cohorts import held as use_case
 from overread.services.cohorts.preview import write_png
-from overread.services.folders import Folders
 
 
 def _parse_boxes(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[Box]:
@@ -49,7 +48,7 @@ def list_(cohort: str, as_json: bool) -> None:
 
     Example: overread held list --cohort chest
     """
-    waiting = use_case.list_held(unlock_vault(Folders.from_environment()), cohort)
+    waiting = use_case.list_held(unlock_vault(), cohort)
     if as_json:
         return emit({"cohort": cohort, "held": waiting})
     if not waiting:
@@ -72,7 +71,7 @@ def show(image: str, cohort: str, out: Path, box: list[Box], as_json: bool) -> N
 
     Example: overread held show 3fa81c02 --cohort chest --out look.png
     """
-    shown, boxes = use_case.view_image(unlock_vault(Folders.from_environment()), cohort, image)
+    shown, boxes = use_case.view_image(unlock_vault(), cohort, image)
     write_png(use_case.apply_mask(shown, box) if box else Picture(shown), out)
     if as_json:
         return emit({"out": str(out), "width": shown.width, "height": shown.height, "boxes": boxes})
@@ -96,7 +95,7 @@ def release(images: tuple[str, ...], cohort: str, every: bool, as_json: bool) ->
     """
     if every == bool(images):
         raise click.UsageError("Give the ids of images, or else --all.")
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     names = images or [image.id for image in use_case.list_held(vault, cohort)]
     use_case.release(vault, cohort, names)
     _show_done("released", names, as_json)
@@ -113,7 +112,7 @@ def mask(image: str, cohort: str, box: list[Box], as_json: bool) -> None:
 
     Example: overread held mask 3fa81c02 --cohort chest --box 0,0,400,60
     """
-    use_case.mask(unlock_vault(Folders.from_environment()), cohort, image, box)
+    use_case.mask(unlock_vault(), cohort, image, box)
     _show_done("masked", [image], as_json)
 
 
@@ -127,7 +126,7 @@ def discard(images: tuple[str, ...], cohort: str, as_json: bool) -> None:
 
     Example: overread held discard 3fa81c02 --cohort chest
     """
-    use_case.discard(unlock_vault(Folders.from_environment()), cohort, images)
+    use_case.discard(unlock_vault(), cohort, images)
     _show_done("discarded", images, as_json)
 
 

@@ -21,7 +21,6 @@ from overread.cli.output import emit, print_line, print_notice
 from overread.ingest.receiver import Caller, ReceiverAddress
 from overread.sandbox import egress
 from overread.services.cohorts.listen import listening
-from overread.services.folders import Folders
 
 
 @click.command()
@@ -65,7 +64,7 @@ def listen(
     endpoint = ReceiverAddress(
         list(map(Caller.parse, allow)), title, bind, port, tls_cert, tls_key, tls_ca
     )
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     filters, rule = parse_filters(flags), parse_rule(flags)
     stopped = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopped.set())

@@ -1,6 +1,5 @@
 """The commands that monitor a model after rollout."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +8,11 @@ import click
 from overread.analysis.monitoring import sentences
 from overread.analysis.monitoring.record import Monitoring, Status
 from overread.cli.options import FILE, json_option, named_user, secret, user_option
+from overread.cli.options.signing import checked_statement, statement_options
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, print_line, print_notice, print_warnings, show_progress
 from overread.cli.output.monitoring import show_monitoring
-from overread.cli.output.reports import show_signed
-from overread.cli.reports import statement_options
-from overread.core.clock import now
+from overread.cli.output.reports import show_signed, verify_command
 from overread.core.errors import CheckFailed
 from overread.services.folders import Folders
 from overread.services.monitoring import monthly
@@ -56,9 +54,8 @@ def monitor(
     """
     if any(statement.values()) and not out:
         raise click.UsageError("A signer's statement and certificate need --out.")
-    stated = signatures.Signing("reviewed", **statement)
-    stated.attested(today=now()[:10])
-    vault = unlock_vault(Folders.from_environment())
+    stated = checked_statement(signatures.Signing("reviewed", **statement))
+    vault = unlock_vault()
     with show_progress() as progress:
         found = view_monitoring(vault, baseline, runs, progress)
     signed = signatures.write_monitoring(vault, found, out, stated) if out else None
@@ -68,9 +65,8 @@ def monitor(
     elif signed:
         print_line()
         show_signed(signed)
-    if signed:
-        trusted = f"--fingerprint {signed.signers[0].fingerprint}"
-        print_notice(f"To check the report: overread verify {shlex.quote(str(out))} {trusted}")
+    if signed and out:
+        print_notice(f"To check the report: {verify_command(signed, out)}")
     _fail_on(fail_on, found, "The criteria and the next steps say why, and what to do.")
 
 

@@ -74,7 +74,7 @@ def list_pairs(cohort: str, as_json: bool) -> None:
 
     Example: overread pairs list --cohort chest
     """
-    _show(use_case.list_pairs(unlock_vault(Folders.from_environment()), cohort), as_json)
+    _show(use_case.list_pairs(unlock_vault(), cohort), as_json)
 
 
 @pairs.command()
@@ -87,9 +87,7 @@ def show(number: int, cohort: str, out: Path) -> None:
 
     Example: overread pairs show 3 --cohort chest --out pair.png
     """
-    pair, size = use_case.write_images(
-        unlock_vault(Folders.from_environment()), cohort, number, out
-    )
+    pair, size = use_case.write_images(unlock_vault(), cohort, number, out)
     print_line(f"{pair.first.question} Left: {pair.first.gold}. Right: {pair.second.gold}.")
     wrote_png(out, size)
 
@@ -103,7 +101,7 @@ def mark(decision: PairReview, numbers: tuple[int, ...]) -> None:
 
     Example: overread pairs mark accepted 1 2 4
     """
-    use_case.mark(unlock_vault(Folders.from_environment()), numbers, decision)
+    use_case.mark(unlock_vault(), numbers, decision)
     print_line(f"Pairs marked as {decision}: {len(set(numbers))}")
 
 

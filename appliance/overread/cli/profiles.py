@@ -12,7 +12,6 @@ from overread.core.plan import Plan
 from overread.services.audit.profiles import files
 from overread.services.audit.profiles.preview import preview
 from overread.services.audit.profiles.preview_text import lines_of
-from overread.services.folders import Folders
 
 
 @click.group()
@@ -75,7 +74,7 @@ def show(
     Example: overread profile show profile.toml --cohort chest
     """
     plan = Plan(profile=files.read_profile(source))
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     found = preview(vault, cohort, plan, which=case, finding=finding, out=out)
     if as_json:
         return emit(found)

@@ -1,19 +1,17 @@
 """These commands sign reports."""
 
-import shlex
 from pathlib import Path
 from typing import TypedDict, Unpack
 
 import click
 
-from overread.cli.options import FILE, FOLDER, NEW_FILE, json_option, together, user_option
+from overread.cli.options import FOLDER, NEW_FILE, json_option, together, user_option
+from overread.cli.options.signing import checked_statement, statement_options
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import print_line, print_notice
-from overread.cli.output.reports import emit_signed, show_signed
-from overread.core.clock import now
+from overread.cli.output import print_line, print_warnings
+from overread.cli.output.reports import emit_signed, show_signed, verify_command
 from overread.report.attestation import needs_a_reason
 from overread.report.signed_report import SignedReport
-from overread.services.folders import Folders
 from overread.services.reports import signatures
 
 
@@ -25,28 +23,6 @@ class _SigningFlags(TypedDict):
     reason: str | None
 
 
-statement_options = together(
-    click.option(
-        "--condition",
-        "conditions",
-        multiple=True,
-        metavar="TEXT",
-        help="A condition of approval. Repeat it for more.",
-    ),
-    click.option(
-        "--reason",
-        metavar="TEXT",
-        help="Why you decide so. It is signed. Give it to approve a run that did not pass.",
-    ),
-    click.option("--review-date", metavar="YYYY-MM-DD", help="When to review the decision again."),
-    click.option(
-        "--certificate",
-        "certificates",
-        multiple=True,
-        type=FILE,
-        help="Your certificate from the site's authority, and its chain: one file or several.",
-    ),
-)
 _signing_options = together(
     click.option(
         "--out", required=True, type=click.Path(path_type=Path), help="A new or empty folder."
@@ -78,8 +54,8 @@ def report(
 
     Example: overread report r-0003 --out committee --meaning approved
     """
-    stated = _check_statement(signatures.Signing(**flags))
-    vault = unlock_vault(Folders.from_environment())
+    stated = checked_statement(signatures.Signing(**flags))
+    vault = unlock_vault()
     written = signatures.write(vault, run, out, stated, compare_with)
     _show_written(written, out, as_json)
 
@@ -100,8 +76,8 @@ def countersign(
 
     Example: overread countersign committee --out approved --user cmo --meaning approved
     """
-    stated = _check_statement(signatures.Signing(**flags))
-    vault = unlock_vault(Folders.from_environment())
+    stated = checked_statement(signatures.Signing(**flags))
+    vault = unlock_vault()
     written = signatures.countersign(vault, folder, out, stated, trusted)
     _show_written(written, out, as_json)
 
@@ -115,28 +91,21 @@ def certificate_request(out: Path, subject: str | None) -> None:
 
     Example: overread certificate-request --out ada.csr --subject "CN=Ada Okafor"
     """
-    signatures.write_certificate_request(unlock_vault(Folders.from_environment()), out, subject)
+    signatures.write_certificate_request(unlock_vault(), out, subject)
     print_line(
         f"Wrote {out}. Give the certificate that is issued for it to --certificate when you sign."
     )
 
 
-def _check_statement(stated: signatures.Signing) -> signatures.Signing:
-    """Refuse a mistyped meaning, condition or date before the passphrase is asked for."""
-    stated.attested(today=now()[:10])
-    return stated
-
-
 def _show_written(report: SignedReport, out: Path, as_json: bool) -> None:
     own, verdict = report.signers[-1], report.heading.outcome
     if needs_a_reason(own.meaning, verdict) and not own.reason:
-        print_notice(
-            f"Warning: you approved a run that did not pass (it is {verdict.replace('_', ' ')}), "
+        print_warnings(
+            f"you approved a run that did not pass (it is {verdict.replace('_', ' ')}), "
             "and gave no reason. Page 1 says so.\n"
             'To record one, sign again into a new folder, with --reason "...".'
         )
     if as_json:
         return emit_signed(report, out=str(out))
     show_signed(report)
-    trusted = " ".join(f"--fingerprint {each.fingerprint}" for each in report.signers)
-    print_line(f"\nTo check it: overread verify {shlex.quote(str(out))} {trusted}")
+    print_line(f"\nTo check it: {verify_command(report, out)}")

@@ -6,7 +6,6 @@ from overread.cli.options import NEW_PASSPHRASE, json_option, names, secret, use
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, fields, print_line, table
 from overread.services.admin import users
-from overread.services.folders import Folders
 from overread.vault.users import User
 
 _roles_option = click.option(
@@ -46,7 +45,7 @@ def list_(as_json: bool) -> None:
 
     Example: overread user list
     """
-    found = users.list_users(unlock_vault(Folders.from_environment()))
+    found = users.list_users(unlock_vault())
     if as_json:
         return emit({"users": found})
     table(
@@ -68,7 +67,7 @@ def add(name: str, roles: list[str], as_json: bool) -> None:
 
     Example: overread user add dr-rao --roles reviewer,signer
     """
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     users.check_new(vault, name, roles)
     _show(users.add(vault, name, roles, _new_passphrase(name)), as_json)
 
@@ -83,7 +82,7 @@ def set_roles(name: str, roles: list[str], as_json: bool) -> None:
 
     Example: overread user roles dr-rao --roles reviewer
     """
-    _show(users.set_roles(unlock_vault(Folders.from_environment()), name, roles), as_json)
+    _show(users.set_roles(unlock_vault(), name, roles), as_json)
 
 
 @user.command()
@@ -95,7 +94,7 @@ def remove(name: str, as_json: bool) -> None:
 
     Example: overread user remove dr-rao
     """
-    users.remove(unlock_vault(Folders.from_environment()), name)
+    users.remove(unlock_vault(), name)
     if as_json:
         return emit({"removed": name})
     print_line(f"{name} is removed.")
@@ -112,7 +111,7 @@ def passphrase(as_json: bool) -> None:
 
     Example: overread user passphrase --user dr-rao
     """
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     users.change_passphrase(vault, _new_passphrase(vault.user))
     if as_json:
         return emit({"user": vault.user})
@@ -129,7 +128,7 @@ def reset(name: str, as_json: bool) -> None:
 
     Example: overread user reset dr-rao
     """
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     users.check_reset(vault, name)
     _show(users.reset(vault, name, _new_passphrase(name)), as_json)
 

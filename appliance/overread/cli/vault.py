@@ -16,12 +16,11 @@ from overread.cli.options import (
     user_option,
 )
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import emit, fields, print_line, print_notice
+from overread.cli.output import emit, fields, print_line, print_warnings
 from overread.core.disk import megabytes
 from overread.core.errors import CheckFailed
 from overread.services.admin import audit_log, maintenance
 from overread.services.admin.audit_log import VerifiedLog, check_exported
-from overread.services.admin.maintenance import replace_recovery_key
 from overread.services.admin.users import fingerprint
 from overread.services.folders import Folders, filed_secret
 from overread.vault import store
@@ -45,7 +44,7 @@ def check(as_json: bool) -> None:
     Example: overread vault check
     """
     try:
-        found = maintenance.check(unlock_vault(Folders.from_environment()))
+        found = maintenance.check(unlock_vault())
     except Damaged as error:
         raise CheckFailed(error.cause, remedy=error.remedy) from None
     if as_json:
@@ -81,7 +80,7 @@ def log(out: Path | None, last: int | None, head: str | None, as_json: bool) -> 
 
     Example: overread vault log --out audit.jsonl
     """
-    opened = unlock_vault(Folders.from_environment())
+    opened = unlock_vault()
     found = audit_log.export(opened, out, head) if out else audit_log.read(opened, head)
     if last is not None and not out:
         found = found.replace(entries=found.entries[max(found.length - last, 0) :])
@@ -116,7 +115,7 @@ def _show_log(found: VerifiedLog, as_json: bool) -> None:
         )
     print_line(f"The chain of {found.length} entries is unbroken. Head: {found.head}")
     if setbacks := found.clock_set_back_at:
-        print_notice(f"Warning: the clock went back at entry {', '.join(map(str, setbacks[:10]))}.")
+        print_warnings(f"the clock went back at entry {', '.join(map(str, setbacks[:10]))}.")
 
 
 @vault.command()
@@ -129,7 +128,7 @@ def rotate(as_json: bool) -> None:
 
     Example: overread vault rotate
     """
-    maintenance.rotate(unlock_vault(Folders.from_environment(), with_reserve=True))
+    maintenance.rotate(unlock_vault(with_reserve=True))
     if as_json:
         return emit({"rotated": True})
     print_line("The vault has a new data key. Earlier backups are still under the old one.")
@@ -143,7 +142,7 @@ def new_recovery_key(as_json: bool) -> None:
 
     Example: overread vault new-recovery-key
     """
-    key = replace_recovery_key(unlock_vault(Folders.from_environment()))
+    key = maintenance.replace_recovery_key(unlock_vault())
     if as_json:
         return emit({"recovery_key": key})
     fields([("Recovery key", key)])

@@ -8,13 +8,13 @@ from overread.vault import reserve, store
 from overread.vault.store import Vault
 
 
-def unlock_vault(folders: Folders, *, with_reserve: bool = False) -> Vault:
+def unlock_vault(folders: Folders | None = None, *, with_reserve: bool = False) -> Vault:
     """Open the vault until the command ends. With the reserve's room it opens on a full disk."""
-    context = click.get_current_context()
-    user = store.key_ring(folders.home).user(named_user())
+    context, home = click.get_current_context(), (folders or Folders.from_environment()).home
+    user = store.key_ring(home).user(named_user())
     passphrase = secret(f"Passphrase for {user}")
     if with_reserve:
-        context.with_resource(reserve.spent(folders.home / store.DATABASE))
-    vault = store.unlock(folders.home, user, passphrase)
+        context.with_resource(reserve.spent(home / store.DATABASE))
+    vault = store.unlock(home, user, passphrase)
     context.call_on_close(vault.close)
     return vault

@@ -1,5 +1,8 @@
 """This module prints a signed report's run and signers, as text or as JSON."""
 
+import shlex
+from pathlib import Path
+
 from overread.cli.output import emit, fields, print_warnings
 from overread.report.signed_report import SignedReport
 from overread.services.reports import signer_text
@@ -30,3 +33,8 @@ def emit_signed(report: SignedReport, **first: str | bool) -> None:
     clocks = {"clock_warnings": report.clock_warnings}
     emit({**first, **run, **latest.as_json(), "signers": report.signers, **clocks})
     print_warnings(*signer_text.clock_lines(report))
+
+
+def verify_command(report: SignedReport, folder: Path) -> str:
+    trusted = " ".join(f"--fingerprint {each.fingerprint}" for each in report.signers)
+    return f"overread verify {shlex.quote(str(folder))} {trusted}"

@@ -30,7 +30,7 @@ def review(context: click.Context) -> None:
     Example: overread review export --for dr-rao --out review.html
     """
     if context.invoked_subcommand is None:
-        vault = unlock_vault(Folders.from_environment())
+        vault = unlock_vault()
         if vault.may("review.draw"):
             sampling.ensure_drawn(vault, None)
         show_sample(sampling.status(vault, None))
@@ -66,7 +66,7 @@ def draw(
     """
     if (needed and size) or (metric and not needed):
         raise click.UsageError("Give either --size, or --needed with or without --metric.")
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     if needed:
         sample = sampling.draw_needed(vault, run, metric, tasks)
     else:
@@ -86,7 +86,7 @@ def agreement(run: str | None, as_json: bool) -> None:
 
     Example: overread review agreement r-0003
     """
-    found = grading.agreement(unlock_vault(Folders.from_environment()), run)
+    found = grading.agreement(unlock_vault(), run)
     if as_json:
         emit({"tasks": found})
     else:

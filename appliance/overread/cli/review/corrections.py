@@ -26,7 +26,7 @@ def accession(case: str, as_json: bool) -> None:
 
     Example: overread review accession 87b3eb09
     """
-    number = studies.accession_number(unlock_vault(Folders.from_environment()), case)
+    number = studies.accession_number(unlock_vault(), case)
     return emit({"case": case, "accession": number}) if as_json else print_line(number)
 
 
@@ -54,7 +54,7 @@ def correct(
     """
     if len({case is None, answer is None, reason is None}) > 1 or (finding and not case):
         raise click.UsageError("A correction takes a case, --to and --reason, all three.")
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     made = (
         studies.corrections(vault, run)
         if case is None
@@ -88,7 +88,7 @@ def disagreements(run: str | None, reviewer: str | None, as_json: bool) -> None:
 
     Example: overread review disagreements --for dr-rao
     """
-    found = overrides.disagreements(unlock_vault(Folders.from_environment()), run, reviewer)
+    found = overrides.disagreements(unlock_vault(), run, reviewer)
     if as_json:
         return emit({"disagreements": found})
     for each in found:
@@ -120,7 +120,7 @@ def override(
             "An override takes replies, --to and --reason, all three.",
             remedy="`overread review disagreements` gives the replies' numbers.",
         )
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     made = (
         overrides.override_all(vault, run, replies, answer or "", reason or "")
         if replies

@@ -18,7 +18,6 @@ from overread.cli.output.review import (
 from overread.cli.review.prompts import ask_for_grade, ask_for_marks
 from overread.core.review import LABEL
 from overread.services.audit.viewing import view_results
-from overread.services.folders import Folders
 from overread.services.review import grading, offline, sampling, submissions
 from overread.services.review.grading import ReviewItem
 from overread.services.review.import_text import import_notes
@@ -35,7 +34,7 @@ def items(run: str | None, reviewer: str | None, tasks: Sequence[str], as_json: 
 
     Example: overread review items r-0003 --json
     """
-    found = submissions.items(unlock_vault(Folders.from_environment()), run, reviewer, tasks)
+    found = submissions.items(unlock_vault(), run, reviewer, tasks)
     if as_json:
         return emit({"items": found})
     for each in found:
@@ -60,7 +59,7 @@ def submit(file: Path, run: str | None, reviewer: str | None, as_json: bool) -> 
 
     Example: overread review submit grades.json --run r-0003
     """
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     found = submissions.submit(vault, file, run, reviewer)
     if as_json:
         return emit(found)
@@ -77,7 +76,7 @@ def grade(run: str | None, tasks: Sequence[str]) -> None:
 
     Example: overread review grade --user dr-rao
     """
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     vault.require("review.grade")
     sampling.ensure_drawn(vault, run, tasks)
     left = len(sampling.waiting(vault, run, tasks=tasks))
@@ -114,7 +113,7 @@ def export(
 
     Example: overread review export r-0003 --for dr-rao --out review.html
     """
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     with show_progress() as progress:
         made = offline.export(vault, run, out, reviewer, tasks, progress)
     if as_json:
@@ -141,7 +140,7 @@ def import_(file: Path, as_json: bool) -> None:
 
     Example: overread review import grades-5be1c07a9d3f4e21-100-of-100.json
     """
-    vault = unlock_vault(Folders.from_environment())
+    vault = unlock_vault()
     found = offline.import_grades(vault, file)
     if as_json:
         return emit(found)
