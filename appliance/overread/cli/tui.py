@@ -34,7 +34,7 @@ def tui(theme: str | None, ascii_only: bool, lock_after: float) -> None:
     Example: overread tui --theme light
     """
     folders = Folders.from_environment()
-    new = not any((folders.home / name).exists() for name in (store.KEYS, store.DATABASE))
+    new = not store.holds_a_vault(folders.home)
     named = named_user()
     user = (named or login_name()) if new else store.key_ring(folders.home).user(named)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):

@@ -121,7 +121,7 @@ def _site(folders: Folders) -> Iterator[HealthCheck]:
     try:
         users = store.key_ring(folders.home).users
     except OverreadError as error:
-        begun = any((folders.home / name).exists() for name in (store.KEYS, store.DATABASE))
+        begun = store.holds_a_vault(folders.home)
         yield HealthCheck("Vault", "problem" if begun else "note", error.cause, error.remedy)
     else:
         yield HealthCheck("Vault", "ok", f"users: {', '.join(users)}")

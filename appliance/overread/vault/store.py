@@ -117,15 +117,19 @@ class Vault:
         self.database.close()
 
 
-def ensure_absent(home: Path) -> None:
-    """Raise an error if the folder holds a vault.
+def holds_a_vault(home: Path) -> bool:
+    """Say whether the folder holds a vault, or what is left of one.
 
     A `keys.json` beside a first draft does not count: an interrupted `init` or `restore` left it.
     """
     names = [DATABASE, f"{DATABASE}-wal"]
     if not (home / _FIRST).exists():
         names.append(KEYS)
-    if any((home / name).exists() for name in names):
+    return any((home / name).exists() for name in names)
+
+
+def ensure_absent(home: Path) -> None:
+    if holds_a_vault(home):
         raise VaultError(
             f"{home} holds a vault already.",
             remedy="Use it, or set OVERREAD_HOME to another folder for a new one.",

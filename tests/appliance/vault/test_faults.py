@@ -12,9 +12,11 @@ import pytest
 import faults
 from faults import OTHER, finish, start, unlocked
 from overread.core.errors import VaultError, WrongSecret
+from overread.services import doctor
 from overread.services.admin import maintenance
 from overread.services.admin.users import fingerprint
 from overread.services.audit.viewing import view_results
+from overread.services.folders import Folders
 from overread.vault import database, store
 from overread.vault.errors import Damaged
 from support import PASSPHRASE, without_network
@@ -173,6 +175,8 @@ def test_a_killed_init_or_restore_leaves_no_vault_and_can_be_repeated(empty, tmp
     for home in stopped(work, bare, *arguments):
         with pytest.raises(VaultError, match="no vault"):
             store.key_ring(home)
+        checks = doctor.examine(Folders(home, tmp_path / "no-models"))
+        assert [each.status for each in checks if each.topic == "Vault"] == ["note"]
         work(None, home, *arguments)
         with unlocked(home) as vault:
             maintenance.check(vault)
