@@ -11,7 +11,6 @@ from overread.cli.output import emit
 from overread.cli.output.review import show_agreement, show_judged_criteria, show_sample
 from overread.cli.review import corrections, grades
 from overread.services.audit.viewing import view_results
-from overread.services.folders import Folders
 from overread.services.review import grading, sampling
 
 
