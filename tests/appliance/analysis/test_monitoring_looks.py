@@ -8,7 +8,7 @@ import pytest
 from exports import Site, film
 from overread.analysis import decisions
 from overread.analysis.label_sources import UNCHECKED_LABELS
-from overread.analysis.monitoring import sentences
+from overread.analysis.monitoring import display, sentences
 from overread.analysis.monitoring.limits import limit_of
 from overread.analysis.monitoring.looks import monitor
 from overread.analysis.monitoring.periods import PeriodRun
@@ -93,9 +93,9 @@ def rate(criterion, k, n, **more):
     return MetricValue(criterion.metric, criterion.by, k / n, *wilson(k / n, n), k, n, n, 0, **more)
 
 
-def made_up(baseline, criteria, *months):
+def made_up(baseline, criteria, *months, shared=None):
     """Monitor periods of new patients, each with the figures given for it."""
-    apart = Overlap(criteria=(Shared(),) * len(criteria))
+    apart = Overlap(criteria=(shared or Shared(),) * len(criteria))
     ids = [f"r-{100 + at:04}" for at in range(len(months))]
     spec = baseline.run.spec.replace(probes=dict.fromkeys(probes(), 1), definitions=())
     run = replace(baseline.run, spec=spec)
@@ -254,7 +254,15 @@ def test_small_periods_are_insufficient_until_together_they_show_a_drop(baseline
     assert [each.status for each in found.periods] == ["insufficient", "alarm", "alarm"]
     trend = found.criteria[0]
     assert trend.alarm.evidence.patients == 12
+    assert [each.state for each in trend.points] == ["too_few", "alarm", "too_few"]
     assert "%" not in sentences.point_line(trend.points[0], trend)
+
+
+def test_drawings_that_recur_are_not_called_returning_patients(baseline):
+    same = Shared(patients=20, correlation=1)
+    for criterion, is_said in [(SENSITIVE, True), (Criterion("ood.abstention", min=0.8), False)]:
+        found = made_up(baseline, [criterion], *[[rate(criterion, 20, 20)]] * 2, shared=same)
+        assert any("in several periods" in each for each in found.cautions) is is_said
 
 
 def test_an_alarm_outranks_a_period_with_no_figure(baseline):
@@ -314,6 +322,8 @@ def test_the_latest_decision_says_whether_the_baseline_is_approved(baseline, mea
     assert found.baseline.approved is approved
     assert ("not approved" in sentences.approval(found.baseline)) is not approved
     assert any("not approved" in each for each in found.cautions) is not approved
+    is_decided = approved or "rejected" in meanings
+    assert any("committee's decision" in s for s in display.next_steps(found)) is not is_decided
 
 
 def test_a_missing_month_and_a_long_series_are_told(vault, baseline):

@@ -6,6 +6,7 @@ from itertools import combinations, pairwise
 from overread.analysis.monitoring.periods import PeriodRun, months_of, precedes
 from overread.analysis.monitoring.record import Baseline, State, Trend
 from overread.analysis.overview.words import listed
+from overread.battery.probes.ood import PROBE as OUT_OF_SCOPE
 from overread.core.model_info import DraftsInfo
 from overread.core.months import month_after
 from overread.stats.repeated_looks import FALSE_ALARMS, HORIZON, spent
@@ -62,6 +63,7 @@ def _about_patients(periods: Sequence[PeriodRun], trends: Sequence[Trend]) -> It
             zip(periods, trend.points, strict=True), 2
         )
         if trend.accumulates and ours.n and theirs.n
+        if trend.criterion.probe != OUT_OF_SCOPE.id  # its drawings recur, and are no patients
     ]
     if any(each.patients and not each.erased for each in shared):
         yield "Some patients are in several periods. Their later studies count for less."

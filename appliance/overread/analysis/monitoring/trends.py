@@ -38,7 +38,9 @@ def trend_of(baseline: Results, place: int, periods: Sequence[PeriodRun]) -> Tre
     points: list[Point] = []
     alarm = None
     for period, own, found in zip(periods, appraised, looks, strict=True):
-        shown = (_evidence(each, appraised, periods, place) for each in found if own.may_alarm)
+        # Once there is an alarm, a period of a few patients is not blamed for those before it.
+        may_alarm = own.may_alarm and not (alarm and own.point.state is State.TOO_FEW)
+        shown = (_evidence(each, appraised, periods, place) for each in found if may_alarm)
         if (evidence := _strongest(shown)) is None:
             points.append(_after(alarm, own.point))
             continue
