@@ -8,6 +8,7 @@ from typing import Literal
 
 from overread import sandbox
 from overread.core import onnx_runtime
+from overread.core.disk import why_unwritable
 from overread.core.errors import OverreadError
 from overread.core.judge_models import ENTAILMENT, HOW_TO_REPLACE, RETIRED_ENTAILMENT, WHY_RETIRED
 from overread.core.model_info import Gpu
@@ -66,7 +67,9 @@ def _machine(folders: Folders, card: Gpu | None) -> Iterator[HealthCheck]:
     for topic, folder in (("Site disk", folders.home), ("Models disk", folders.models)):
         free = capacity.free_disk(folder)
         detail = f"{free / GB:.0f} GB free at {folder}"
-        if free >= _LITTLE_DISK:
+        if folder == folders.home and (refusal := why_unwritable(folder, folder / store.DATABASE)):
+            yield HealthCheck(topic, "problem", refusal.cause, refusal.remedy)
+        elif free >= _LITTLE_DISK:
             yield HealthCheck(topic, "ok", detail)
         else:
             yield HealthCheck(

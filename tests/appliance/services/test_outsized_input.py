@@ -115,6 +115,14 @@ def test_a_question_set_has_limits_and_names_the_row(tmp_path, field, longest, h
     assert "Secret" not in refusal.value.cause + refusal.value.remedy
 
 
+@pytest.mark.parametrize("above", [0, 60])
+def test_a_huge_cell_of_a_csv_file_is_called_that(tmp_path, above):
+    rows = ["image,question,answer", *(f"{n}.dcm,Is it?,yes" for n in range(above))]
+    (path := tmp_path / "set.csv").write_text("\n".join([*rows, f"a.dcm,{'x' * 2**21},yes"]))
+    with pytest.raises(OverreadError, match=f"After row {above + 1}, a cell has over"):
+        read_questions(path)
+
+
 def test_a_published_set_leaves_a_huge_question_out(tmp_path):
     row = {"question_id": 1, "image": "a.png", "text": "Is it clear?", "answer": "yes"}
     rows = [row, {**row, "text": secret(1_000_000)}]

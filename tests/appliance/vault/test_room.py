@@ -19,8 +19,10 @@ from faults import finish, start, unlocked
 from full_disk import add_films, small_disk
 from overread.core import files
 from overread.core.files import Lock, atomic_file, atomic_folder, scratch_folder
+from overread.services import doctor
 from overread.services.admin import maintenance
 from overread.services.admin.retention import erase_old
+from overread.services.folders import Folders
 from overread.vault.errors import Damaged
 from pacs_studies import listed
 from scripted_pacs import web_archive
@@ -173,6 +175,7 @@ def test_a_site_that_cannot_be_written_to_is_told_why(overread, disk, on_disk, f
     for command in (["results"], ["vault", "backup", overread.scratch / "backup"]):
         said = overread(*command, code=2, **on_disk).stderr
         assert ("mounted read-only" in said, "room" in said) == (True, False)
+    assert "read-only" in str(doctor.examine(Folders(disk.path / "site", folders.models)))
     (folders.home / "vault.db").chmod(0o400)
     without_root = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
     said = overread("results", code=2, online=True, under=without_root).stderr

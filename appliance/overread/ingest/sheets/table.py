@@ -7,6 +7,7 @@ import sys
 import unicodedata
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -186,10 +187,9 @@ def _delimited(text: str, is_heading: Callable[[str], bool]) -> list[Table]:
         return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
     def width(separator: str) -> int:
-        try:
-            top = list(islice(_rows(records(separator, False)), TITLE_ROWS))
-        except csv.Error:
-            return 0
+        top: list[Row] = []
+        with suppress(csv.Error):  # the rows above a faulty one stay, and it is named below
+            top.extend(islice(_rows(records(separator, False)), TITLE_ROWS))
         return header.filled if (header := _header(top, is_heading)) else 0
 
     if not width(separator := max(SEPARATORS, key=width)):
@@ -198,9 +198,15 @@ def _delimited(text: str, is_heading: Callable[[str], bool]) -> list[Table]:
     try:  # strictly, or an open quote would swallow the rows below it
         for row in _rows(records(separator, True)):
             rows.append(row)
-    except csv.Error:
+    except csv.Error as error:
+        after = f"After row {rows[-1].number if rows else 0}"
+        if "field limit" in str(error):
+            raise LabelError(
+                f"{after}, a cell has over {csv.field_size_limit():,} characters.",
+                remedy="Shorten it, or close the quotation mark that it opens with.",
+            ) from None
         raise LabelError(
-            f"After row {rows[-1].number if rows else 0}, a quotation mark is out of place.",
+            f"{after}, a quotation mark is out of place.",
             remedy="Close or remove it, or save the sheet again from a spreadsheet.",
         ) from None
     table = _table("", rows, Grid(()), is_heading)
