@@ -22,7 +22,7 @@ def backup(folder: Path, as_json: bool) -> None:
 
     Example: overread vault backup /mnt/backups/overread-2026-03-01
     """
-    manifest = maintenance.back_up(unlock_vault(), folder)
+    manifest = maintenance.back_up(unlock_vault(with_reserve=True), folder)
     if as_json:
         return emit({"out": str(folder), **manifest.as_json()})
     print_line(f"The vault is backed up in {folder}, up to log entry {manifest.audit_log.length}.")

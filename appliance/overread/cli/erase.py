@@ -184,7 +184,8 @@ def _warnings(erased: ErasureCounts, *, dry_run: bool) -> list[str]:
             f"{lack} Make that room first, or add --rotate-later."
             if dry_run
             else f"{lack} Until it is replaced, it fits what the disk's free blocks still hold. "
-            "Make that room, and run `overread vault rotate`."
+            "Make that room, and run `overread vault rotate`. If none can be made, back the vault "
+            "up to another disk, restore it there, and rotate that."
         )
     return warnings
 

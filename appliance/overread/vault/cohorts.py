@@ -2,6 +2,7 @@
 
 import io
 import json
+import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple
@@ -27,6 +28,9 @@ from overread.vault.study_slices import StudySlices
 from overread.vault.volumes import Volumes
 
 _INSTANCE = "members.id, original, members.record, cases.record AS case_record, picked, hold, kept"
+
+# Ingest has held every stored picture to our own limit on pixels, which is above Pillow's.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class CohortLine(NamedTuple):

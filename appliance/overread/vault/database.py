@@ -156,17 +156,14 @@ class Encrypted:
         In a file that can shrink, SQLCipher reads a page of zeros without checking its HMAC. Any
         other such page breaks the file's structure, and is found by that.
         """
-        columns = self.rows(
-            "SELECT tables.name AS owner, columns.name FROM sqlite_master AS tables, "
-            "pragma_table_info(tables.name) AS columns WHERE tables.type = 'table' "
-            "AND tables.name = coalesce(?, tables.name)",
-            table,
-        )
-        for owner, name in [(each["owner"], each["name"]) for each in columns]:
-            if self.row(
-                f'SELECT 1 FROM {owner} WHERE octet_length("{name}") >= {_TAIL} AND '
-                f'substr(CAST("{name}" AS BLOB), -{_TAIL}) = zeroblob({_TAIL}) LIMIT 1'
-            ):
+        query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name = coalesce(?, name)"
+        for owner in [each["name"] for each in self.rows(query, table)]:
+            columns = self.rows("SELECT name FROM pragma_table_info(?)", owner)
+            zeroed = " OR ".join(
+                f'substr(CAST("{each["name"]}" AS BLOB), -{_TAIL}) = zeroblob({_TAIL})'
+                for each in columns
+            )
+            if self.row(f"SELECT 1 FROM {owner} WHERE {zeroed} LIMIT 1"):
                 self._check_pages()
 
     def check(self) -> None:

@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 import signal
+import subprocess
+import sys
 import time
 from dataclasses import replace
 from datetime import date
@@ -145,6 +147,7 @@ def test_with_no_room_for_a_new_key_an_erasure_can_leave_that_due(overread, disk
     disk.fill()
     there = {"online": True, "under": disk.under, "OVERREAD_HOME": disk.inside / "site"}
     erase = ("vault", "erase", "--before", "2002-01-01", "--yes")
+    overread("vault", "backup", overread.scratch / "elsewhere", **there)
     assert "Nothing was erased" in overread(*erase, code=2, **there).stderr
     done = overread(*erase, "--rotate-later", **there)
     assert ("That is erased.\n" in done.stdout, "vault rotate" in done.stderr) == (True, True)
@@ -256,3 +259,13 @@ def test_a_killed_export_or_trial_restore_is_removed_by_the_next(tmp_path, monke
         with scratch_folder("restore") as folder:
             assert set(tmp_path.iterdir()) == {live, folder.parent}
     assert list(tmp_path.iterdir()) == [tmp_path / "live.csv"]
+
+
+def test_a_stored_picture_at_the_limit_on_pixels_draws_no_warning_from_pillow():
+    program = (
+        "import io, PIL.Image, overread.vault.cohorts; from overread.ingest.limits import PIXELS;"
+        "PIL.Image.new('1', (PIXELS // 10**4, 10**4)).save(png := io.BytesIO(), 'PNG');"
+        "PIL.Image.open(png)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    assert not done.stderr
