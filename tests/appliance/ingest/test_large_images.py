@@ -16,6 +16,7 @@ from overread.ingest.images.edits import render_image
 from overread.ingest.images.pictures import render_picture
 from overread.ingest.images.render import render
 from overread.ingest.synthetic import radiograph, write_cohort
+from overread.services.audit.stand_ins import drawings
 from overread.services.cohorts.ingest import ingest
 
 SIDE = 600
@@ -121,3 +122,11 @@ def test_an_ingest_renders_large_images_one_at_a_time(
     monkeypatch.setattr(scan, "read", counting)
     ingest(folders, vault, "large", [tmp_path / "dicom"])
     assert stored_before == [0, 1, 2, 3]
+
+
+def test_the_drawing_that_stands_in_for_a_huge_film_takes_a_byte_a_pixel():
+    small, huge = drawings([(64, 48), (4001, 4000)]).values()
+    assert [(each.mode, each.size) for each in (small, huge)] == [
+        ("RGB", (64, 48)),
+        ("L", (4001, 4000)),
+    ]
