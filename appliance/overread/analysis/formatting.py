@@ -78,10 +78,16 @@ def model_name(model: ModelInfo) -> str:
     return f"{model.name} ({', '.join(filter(None, [model.runtime, precision_of(model)]))})"
 
 
+def not_assessed(reasons: Mapping[str, str]) -> Iterator[str]:
+    """Yield one sentence for each reason why probes could not run."""
+    for why in dict.fromkeys(reasons.values()):
+        probes = ", ".join(probe for probe, own in reasons.items() if own == why)
+        yield f"Not assessed: {probes}, as {why}."
+
+
 def notes(results: Results) -> list[str]:
-    skipped = results.run.spec.not_assessed.items()
     return [
-        *(f"Not assessed: {probe}, as {why}." for probe, why in skipped),
+        *not_assessed(results.run.spec.not_assessed),
         *results.run.spec.cohort.shortcuts,
         *results.cautions,
         *history(results),

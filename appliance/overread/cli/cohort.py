@@ -18,6 +18,7 @@ from overread.services.cohorts.choice_summary import COUNT_HEADINGS, SIZE_HEADIN
 @click.option("--cohort", "named", metavar="NAME", help="The cohort's name, as in other commands.")
 @click.option("--plan", type=FILE, help="Size the list for its limits. Default: example limits.")
 @click.option("--out", type=NEW_FILE, help="Write the list to this new CSV file, and record it.")
+@click.option("--keep", is_flag=True, help="Record the list for `pull`, and write no file.")
 @click.option(
     "--findings", callback=names, metavar="A,B", help="Enrich for these. Default: the plan's."
 )
@@ -46,6 +47,7 @@ def cohort(
     named: str | None,
     plan: Path | None,
     out: Path | None,
+    keep: bool,
     findings: list[str] | None,
     modality: list[str] | None,
     procedure: list[str] | None,
@@ -61,8 +63,8 @@ def cohort(
     """
     if not (chosen := name or named) or (named or chosen) != chosen:
         raise click.UsageError("Name one cohort.")
-    if forget and out:
-        raise click.UsageError("Give either --forget or --out.")
+    if forget and (out or keep):
+        raise click.UsageError(f"Give either --forget or {'--out' if out else '--keep'}.")
     options = choosing.ChoiceOptions(
         read_plan(plan), findings or (), modality or (), procedure or (), seed, patients, spare
     )
@@ -72,7 +74,7 @@ def cohort(
         if as_json:
             return emit({"cohort": chosen, "recorded": None})
         return print_line(f"Audits of cohort {chosen} now take all its studies and labels.")
-    choice = choosing.choose(vault, chosen, options, out)
+    choice = choosing.choose(vault, chosen, options, out, keep=keep)
     if as_json:
         emit(choice)
     else:
@@ -88,6 +90,9 @@ def _show(choice: Choice) -> None:
     print_line()
     table(SIZE_HEADINGS, choice.size_rows(), left=3)
     paragraph(choice.sizing)
+    if choice.is_kept and not choice.out:
+        print_line("\nThe list is kept in the vault.")
+        return print_line(f"Next: overread pull SOURCE --cohort {choice.cohort}")
     if not choice.out:
         return print_line("\nNothing was written. To write the list, add --out accessions.csv")
     print_line(f"\nWrote {choice.out}. It is not encrypted: delete it after the pull.")

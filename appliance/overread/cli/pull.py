@@ -26,7 +26,9 @@ _DEFAULTS = {name: field.default for name, field in PullSpec.model_fields.items(
 
 _list_options = together(
     click.option(
-        "--accessions", type=FILE, required=True, help="A CSV or Excel sheet of accession numbers."
+        "--accessions",
+        type=FILE,
+        help="A CSV or Excel sheet of accession numbers. Default: the cohort's own list.",
     ),
     click.option(
         "--accession-column", metavar="HEADING", help="Their column, if its heading is unusual."
@@ -98,7 +100,7 @@ _pace_options = together(
 class _SpecFlags(TypedDict):
     """The values that go into a `PullSpec` as they are."""
 
-    accessions: Path
+    accessions: Path | None
     cohort: str
     accession_column: str | None
     priors: bool

@@ -54,6 +54,15 @@ class Enrichments:
                 [cohort],
             )
 
+    def numbers(self, cohort: str) -> list[str]:
+        """Return the accession numbers of the cohort's latest list, in its order."""
+        rows = self._store.rows(
+            "SELECT number FROM listed_studies JOIN accession_numbers ON key = accession "
+            "WHERE cohort = ? ORDER BY place",
+            cohort,
+        )
+        return [row["number"] for row in rows]
+
     def overlaps(self, cohort: str) -> dict[str, int]:
         """Count this cohort's cases on the latest list of each cohort, itself included."""
         if not self._store.row("SELECT 1 FROM enrichments"):

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from overread.analysis import formatting
 from overread.analysis.cautions.run_cautions import halving_caution
 from overread.analysis.cautions.study_cautions import of_the_cases
 from overread.analysis.cohorts.run_cohort import summarise_run
@@ -56,8 +57,8 @@ def run_audit(
         if run.finished:
             steps.notify(f"Run {run.id} is complete, and no request failed. Nothing has changed.")
             return view_results(vault, run.id)
-        for probe, why in run.spec.not_assessed.items():
-            steps.notify(f"Not assessed: {probe}, as {why}.")
+        for sentence in formatting.not_assessed(run.spec.not_assessed):
+            steps.notify(sentence)
         _warn_early(run.spec.cohort, run.spec.plan, run.spec.abilities, listener)
         listener(RunStarted(run=run.id))
         results = execute_run(vault, run, ready.candidate, ready.judge, listener)

@@ -36,7 +36,7 @@ class Choice(Record):
 
     Attributes:
         reports: Those that the list is drawn from. The others are `left_out`, by reason.
-        accessions: The length of the list. It was written and recorded only if there is an `out`.
+        accessions: The length of the list. It was recorded only if it `is_kept`.
         recorded: The cohort's list as it now stands in the vault, which audits go by.
     """
 
@@ -52,6 +52,7 @@ class Choice(Record):
     seed: int
     spare: int
     accessions: int
+    is_kept: bool
     out: str | None
     recorded: Enrichment | None
     warnings: Sequence[str]
@@ -66,7 +67,7 @@ class Choice(Record):
         kinds = [f"{n:,} {kind}" for kind, n in islice(self.examinations.items(), _KINDS_SHOWN)]
         more = len(self.examinations) - len(kinds)
         yield "Examinations", "\n".join([*kinds, *([f"and {more:,} more kinds"] if more else [])])
-        if (old := self.recorded) and not self.out:
+        if (old := self.recorded) and not self.is_kept:
             yield "List in force", f"{old.listed:,} of {old.reports:,} studies, by seed {old.seed}"
 
     def count_rows(self) -> Iterator[tuple[str, ...]]:
@@ -90,6 +91,6 @@ class Choice(Record):
     def sizing(self) -> str:
         spare = f", with {self.spare}% to spare for lost studies and wrong labels"
         return (
-            f"The list {'has' if self.out else 'would have'} {self.accessions:,} studies, by seed "
-            f"{self.seed}{spare if self.spare else ''}. A study can serve several findings."
+            f"The list {'has' if self.is_kept else 'would have'} {self.accessions:,} studies, "
+            f"by seed {self.seed}{spare if self.spare else ''}. A study can serve several findings."
         )

@@ -6,6 +6,7 @@ import io
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -41,9 +42,17 @@ class ChoiceOptions:
     spare: int = SPARE
 
 
-def choose(vault: Vault, cohort: str, options: ChoiceOptions, out: Path | None = None) -> Choice:
-    """Count the findings and size a list. With `out`, write it and record how it was drawn."""
-    vault.require("cohort.draw" if out else "cohort.count")
+def choose(
+    vault: Vault,
+    cohort: str,
+    options: ChoiceOptions,
+    out: Path | None = None,
+    *,
+    keep: bool = False,
+) -> Choice:
+    """Count the findings and size a list. `keep` records it, and `out` writes it as well."""
+    keep = keep or bool(out)
+    vault.require("cohort.draw" if keep else "cohort.count")
     settings, plan = _settings(vault, cohort), options.plan
     read = sorted(settings.findings)
     named = [finding_key(name) for name in options.findings]
@@ -63,7 +72,7 @@ def choose(vault: Vault, cohort: str, options: ChoiceOptions, out: Path | None =
     seed = plan.seed if options.seed is None else options.seed
     design, listed = draw(frame.studies, read, sizes, seed)
     design = design.replace(limited_to=str(rules))
-    if out:
+    if keep:
         design = _record(vault, cohort, design, listed, out)
     else:
         vault.log.record("cohort.count", cohort=cohort)
@@ -88,6 +97,7 @@ def choose(vault: Vault, cohort: str, options: ChoiceOptions, out: Path | None =
         seed=seed,
         spare=spare,
         accessions=design.listed,
+        is_kept=keep,
         out=str(out) if out else None,
         recorded=vault.enrichments.get(cohort),
         warnings=warnings,
@@ -132,9 +142,13 @@ def _shares(studies: Iterable[ReportedStudy], findings: Sequence[str]) -> dict[s
 
 
 def _record(
-    vault: Vault, cohort: str, design: Enrichment, listed: dict[int, ReportedStudy], out: Path
+    vault: Vault,
+    cohort: str,
+    design: Enrichment,
+    listed: dict[int, ReportedStudy],
+    out: Path | None,
 ) -> Enrichment:
-    """Write the list in its random order, with no label, since it leaves the vault."""
+    """Record the list. Its file is in random order, with no label, since it leaves the vault."""
     if earlier := vault.enrichments.latest(cohort):
         is_same = earlier.replace(number=design.number, is_dropped=False) == design
         design = design.replace(number=earlier.number + (not is_same))
@@ -144,8 +158,9 @@ def _record(
     )
     content = stream.getvalue().encode()
     studies = {each.key: Listed(place, each.labels) for place, each in listed.items()}
-    with atomic_file(out) as draft:
-        draft.write_bytes(content)
+    with atomic_file(out) if out else nullcontext() as draft:
+        if draft:
+            draft.write_bytes(content)
         vault.enrichments.put(cohort, design, studies, hashlib.sha256(content).hexdigest())
     return design
 
@@ -208,7 +223,8 @@ def _of_the_sizes(
                 yield (
                     f"Probably too few {word} patients for {name}: the reports have "
                     f"{row.patients:,}{counted}, and {need.criterion} takes about "
-                    f"{need.patients:,}. All are listed. Add the reports of a longer period."
+                    f"{need.patients:,}. All are listed. To decide it, add the reports of a longer "
+                    "period. A month of monitoring needs no more."
                 )
             elif row.needed and row.needed < need.patients:
                 yield (

@@ -25,6 +25,9 @@ _WEIGHTED = ("significant", "urgent", "called_", "gain")
 """What the id of a measure of drafts holds if the weights of errors decide it."""
 _READ_FROM_DRAFTS = ("drafting.specificity", "drafting.informedness")
 _PREDICTIVE = ("factuality.ppv", "factuality.npv")
+_BALANCED_PROBES = ("swap", "pairs", "roc")
+_OTHER_MIX = 0.1
+"""The difference in a finding's share of the studies from which two mixes are called unlike."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,9 +96,31 @@ def _of_scoring(baseline: Run, run: Run) -> Iterator[Difference]:
         yield Difference("the plan gives another prevalence, or none", has_other_prevalence)
 
 
-def _is_of_positives(baseline: Run, criterion: Criterion) -> bool:
+def _label_of(baseline: Run, criterion: Criterion) -> str | None:
     metric = definitions_of(baseline).metrics[criterion.metric]
-    return {**metric.where, **criterion.by}.get("label") == "yes"
+    return {**metric.where, **criterion.by}.get("label")
+
+
+def _is_of_positives(baseline: Run, criterion: Criterion) -> bool:
+    return _label_of(baseline, criterion) == "yes"
+
+
+def _pools_labels(baseline: Run, criterion: Criterion) -> bool:
+    is_balanced = criterion.probe in _BALANCED_PROBES or criterion.metric in _PREDICTIVE
+    return not (is_balanced or _label_of(baseline, criterion))
+
+
+def _has_another_mix(was: RunCohort, now: RunCohort) -> bool:
+    """Return whether either was enriched by a list, and a finding's share differs between them."""
+
+    def share(cohort: RunCohort, finding: str) -> float:
+        counts = cohort.findings[finding]
+        return counts.positive / max(counts.positive + counts.negative, 1)
+
+    return any(each.enrichment and each.enrichment.is_enriched for each in (was, now)) and any(
+        abs(share(was, finding) - share(now, finding)) >= _OTHER_MIX
+        for finding in was.findings.keys() & now.findings.keys()
+    )
 
 
 def _unmatched(cohort: RunCohort, other: RunCohort, *, of_positives: bool) -> float:
@@ -142,6 +167,13 @@ def _of_cases(baseline: Run, run: Run, used: Collection[str]) -> Iterator[Differ
         yield Difference(
             f"the run took a sample of {now.plan.limit:,} images. It favours rare labels and "
             "images with several findings, so its figures may be biased"
+        )
+    if _has_another_mix(was.cohort, now.cohort) and any(
+        _pools_labels(baseline, each) for each in was.plan.criteria
+    ):
+        yield Difference(
+            "the studies had another mix of labels, since a list chose some by their reports. That "
+            "alone moves a figure which pools the labels, such as the share of drafts with an error"
         )
     ours, theirs = (
         replace(each.plan.select or Selection(), first_date=None, last_date=None)

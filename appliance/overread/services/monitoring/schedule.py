@@ -17,6 +17,7 @@ MONTH = "{month}"
 _WHAT = "monitoring schedule"
 _OWN_FLAGS = {"--cohort", "--month", "--monitors", "--replaces", "--resume", "--rescore"}
 _UNFIT_FLAGS = {"--dry-run", "--fail-on", "--help", "--user"}
+_LIST_FLAGS = {"--accessions", "--forget", "--out"}
 
 
 class Schedule(Record):
@@ -25,6 +26,8 @@ class Schedule(Record):
     Attributes:
         cohort: One for each month, or the one that `overread listen` fills.
         pull: The arguments of `overread pull`, if it is to run. So for `ingest`, which runs next.
+        choose: The arguments of `overread cohort`. With them, the month's reports are ingested
+            first, and `pull` fetches the list that is drawn from those.
         out: The folder for each month's JSON. The default is inside the site folder.
     """
 
@@ -32,6 +35,7 @@ class Schedule(Record):
     cohort: StrictStr
     pull: tuple[StrictStr, ...] = ()
     ingest: tuple[StrictStr, ...] = ()
+    choose: tuple[StrictStr, ...] = ()
     audit: tuple[StrictStr, ...]
     out: Path | None = None
     fail_on: Literal["alarm", "insufficient"] = "insufficient"
@@ -46,6 +50,8 @@ class Schedule(Record):
         dated = ["--month", month] * (MONTH in self.cohort and "--whole-studies" not in self.ingest)
         pull = ["pull", *_filled(self.pull, month), *cohort]
         ingest = ["ingest", *_filled(self.ingest, month), *cohort, *dated]
+        if self.choose:
+            return [ingest, ["cohort", *_filled(self.choose, month), *cohort, "--keep"], pull]
         return [pull] * bool(self.pull) + [ingest] * bool(self.ingest)
 
     def auditing(self, month: str, *, by_date: bool) -> list[str]:
@@ -61,11 +67,17 @@ def read_schedule(path: Path) -> Schedule:
         raise PlanError(
             f"In the {_WHAT}, these are missing, unknown or not valid: {names}.",
             remedy="It needs `baseline` and `cohort` as texts, and `audit` as a list of texts. It "
-            "may have the lists `pull` and `ingest`, and `out` and `fail_on`.",
+            "may have the lists `ingest`, `choose` and `pull`, and `out` and `fail_on`.",
         ) from None
-    given = {each.partition("=")[0] for each in (*schedule.pull, *schedule.ingest, *schedule.audit)}
-    if unfit := given & (_OWN_FLAGS | _UNFIT_FLAGS):
+    arguments = (*schedule.pull, *schedule.ingest, *schedule.choose, *schedule.audit)
+    given = {each.partition("=")[0] for each in arguments}
+    if unfit := given & (_OWN_FLAGS | _UNFIT_FLAGS | (_LIST_FLAGS if schedule.choose else set())):
         raise PlanError(f"The {_WHAT} cannot give {join_names(unfit)}.", remedy="Leave that out.")
+    if schedule.choose and not (schedule.ingest and schedule.pull and MONTH in schedule.cohort):
+        raise PlanError(
+            f"The {_WHAT} chooses studies, so it must take in a month's reports and pull.",
+            remedy=f"Give `ingest` and `pull`, and a `cohort` with {MONTH} in its name.",
+        )
     schedule.cohort_of("2000-01")
     return schedule
 

@@ -15,6 +15,7 @@ from overread.ingest.pacs.archive import Archive, is_literal
 from overread.ingest.pacs.pacing import Hours, Pacer
 from overread.ingest.pacs.peer import Peer
 from overread.ingest.sheets.accessions import Accession, read_accessions
+from overread.ingest.sheets.table import Where
 from overread.sandbox import egress
 from overread.services.cohorts.annotations import Annotations
 from overread.services.cohorts.ingest import ingest
@@ -48,7 +49,7 @@ def prepare(folders: Folders, spec: PullSpec) -> PreparedPull:
     """Check all that needs neither the vault nor the network, so that a night is not wasted."""
     checked_name(spec.cohort, "cohort")
     peer, hours = resolve_peer(folders, spec), Hours.parse(spec.hours) if spec.hours else None
-    accessions = read_accessions(spec.accessions, spec.accession_column)
+    accessions = read_accessions(spec.accessions, spec.accession_column) if spec.accessions else ()
     Annotations.read(spec.labels)
     if spec.missing:
         inputs = (each.resolve() for each in (spec.accessions, spec.labels) if each)
@@ -66,6 +67,8 @@ def run_pull(
     """Fetch what the list names and the cohort still lacks, and describe the whole cohort."""
     vault.require("pull.start")
     spec = prepared.spec
+    if not spec.accessions:
+        prepared = replace(prepared, accessions=_listed(vault, spec.cohort))
     with folders.only_one("pull"), undoable(vault, spec.cohort):
         pull, before = _Pull(vault, prepared, listener), _usable_images(vault, spec.cohort)
         pull.run()
@@ -79,6 +82,17 @@ def run_pull(
         cohort = _describe(vault, spec.cohort)
     assert isinstance(cohort, IngestSummary)
     return _summarise(pull, cohort.replace(added=added), len(prepared.accessions))
+
+
+def _listed(vault: Vault, cohort: str) -> list[Accession]:
+    """Return the cohort's list. Its rows are those of the file that `overread cohort` writes."""
+    numbers = vault.enrichments.numbers(cohort) if vault.enrichments.get(cohort) else []
+    if not numbers:
+        raise OverreadError(
+            f"Cohort {cohort} has no list of studies to pull.",
+            remedy=f"Give --accessions, or run `overread cohort {cohort} --plan FILE --keep`.",
+        )
+    return [Accession(number, [Where("", row)]) for row, number in enumerate(numbers, 2)]
 
 
 class _Pull:

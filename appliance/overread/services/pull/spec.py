@@ -23,6 +23,7 @@ class PullSpec(Record):
     """A pull.
 
     Attributes:
+        accessions: The sheet of numbers. With none, the list that the cohort has in the vault.
         again: Fetch even what an earlier pull fetched whole.
         missing: The file in which to list the numbers that were not fetched.
         title: This machine's AE title.
@@ -32,7 +33,7 @@ class PullSpec(Record):
     """
 
     source: str
-    accessions: Path
+    accessions: Path | None
     cohort: str
     accession_column: str | None = None
     priors: bool = False

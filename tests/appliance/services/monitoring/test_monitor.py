@@ -6,7 +6,9 @@ from dataclasses import replace
 import pytest
 
 from monitored_site import ABSENT, PLAN, PRESENT, SENSITIVE, reader, reading, write_month
+from overread.core.cohort_counts import LabelCounts
 from overread.core.draft_errors import Weight
+from overread.core.enrichment import Enrichment
 from overread.core.errors import PlanError
 from overread.core.plan import Criterion, Plan
 from overread.ingest.picking import RuleChoice
@@ -199,6 +201,33 @@ def test_a_rescored_period_with_no_dates_keeps_its_place(folders, vault, tmp_pat
     early, late = reading(vault, "early", plan=NO_LIMITS).run, ordinary(vault, "late")
     found = view_monitoring(vault, BASE, [late, rescore(vault, early).run.id])
     assert (found.status, found.periods[-1].run) == ("insufficient", late)
+
+
+@pytest.mark.parametrize(
+    ("metric", "base", "positives", "is_said"),
+    [
+        ("drafting.significant_error", 10, 6, True),
+        ("drafting.significant_error", 10, 22, False),
+        ("drafting.significant_error", 48, 6, False),
+        ("drafting.sensitivity", 10, 6, False),
+        ("swap.set_accuracy", 10, 6, False),
+    ],
+)
+def test_a_list_with_another_mix_is_named_where_a_limit_pools_the_labels(
+    vault, metric, base, positives, is_said
+):
+    """The baseline has 24 positives in 48. A list whose `base` is all of it is not enriched."""
+    run = vault.runs.get(BASE)
+    was = run.spec.replace(plan=Plan(criteria=(Criterion(metric, min=0.5),)))
+    cohort = was.cohort.replace(
+        findings={
+            "pneumothorax": LabelCounts(positive=positives, negative=48 - positives, unlabelled=0)
+        },
+        enrichment=Enrichment(seed=0, reports=500, listed=48, base=base, findings={}),
+    )
+    runs = (replace(run, spec=each) for each in (was, was.replace(cohort=cohort)))
+    found = differences(*runs, (summary_of(vault, run),) * 2, ())
+    assert any("another mix of labels" in each.clause for each in found) == is_said
 
 
 def test_other_weights_wordings_and_old_out_of_scope_images_spoil_only_their_own_figures(vault):

@@ -16,6 +16,7 @@ from support import PASSPHRASE
 
 SCHEDULE = 'format = 1\r\nbaseline = "r-0001"\r\ncohort = "chest-{month}"\r\n'
 MODEL = 'audit = ["--model", "reader"]\n'
+CHOOSING = 'ingest = ["--reports", "{month}.hl7"]\nchoose = ["--plan", "plan.toml"]\n'
 
 
 @pytest.fixture
@@ -89,12 +90,23 @@ def test_a_month_that_was_cut_off_goes_on_in_the_same_run(job, vault, monkeypatc
     )
 
 
+def test_with_reports_and_a_pacs_the_list_is_drawn_between_them(tmp_path):
+    (tmp_path / "chest.toml").write_text(SCHEDULE + MODEL + CHOOSING + 'pull = ["PACS"]')
+    assert list(map(" ".join, read_schedule(tmp_path / "chest.toml").intake("2026-01"))) == [
+        "ingest --reports 2026-01.hl7 --cohort chest-2026-01 --month 2026-01",
+        "cohort --plan plan.toml --cohort chest-2026-01 --keep",
+        "pull PACS --cohort chest-2026-01",
+    ]
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
         (SCHEDULE, "missing, unknown or not valid: audit"),
         (f'{SCHEDULE}{MODEL}sign = true\nfail_on = "never"', "not valid: fail_on, sign"),
         (f'{SCHEDULE}audit = ["--replaces=r-0002"]', "cannot give --replaces"),
+        (SCHEDULE + MODEL + CHOOSING, "must take in a month's reports and pull"),
+        (f'{SCHEDULE}{MODEL}{CHOOSING}pull = ["--accessions", "a"]', "cannot give --accessions"),
         (SCHEDULE.replace("= 1", "= 2") + MODEL, "has format 2"),
     ],
 )

@@ -1,10 +1,15 @@
 """A pull into a cohort that so far has only reports."""
 
+import pytest
 from pydicom import dcmread
 
 from hospital_reports import EFFUSION, NORMAL, oru, structured
 from overread.core.cohort_counts import LabelCounts
+from overread.core.errors import OverreadError
+from overread.services.cohorts.choosing import forget
 from overread.services.cohorts.reports.taking import ReportOptions
+from overread.services.pull.pulling import prepare, run_pull
+from overread.services.pull.spec import PullSpec
 from pacs_studies import film, pull
 from scripted_pacs import web_archive
 
@@ -25,3 +30,20 @@ def test_pulled_studies_get_their_reports_and_may_bring_their_own(site, folders,
         (EFFUSION, "yes"),
         (NORMAL, "no"),
     }
+
+
+def test_with_no_sheet_it_pulls_the_list_that_the_vault_keeps(site, folders, vault, overread):
+    numbers = [f"A10{n}" for n in range(6)]
+    messages = (oru(each, EFFUSION if each == "A103" else NORMAL) for each in numbers)
+    (year := site.scratch / "year.hl7").write_text("".join(messages))
+    site(paths=[], reports=ReportOptions([year], ["effusion"]))
+    made = overread("plan", "new", "p.toml", "--cohort", "chest", "--use", "flagging", "--adopt")
+    assert made.stdout.count("Next:") == made.stdout.count("Next: overread cohort") == 1
+    assert overread.json("cohort", "chest", "--patients", "2", "--keep")["out"] is None
+    with web_archive([film(each, f"P{each}") for each in numbers]) as shelf:
+        spec = PullSpec(source=shelf.source, accessions=None, cohort="chest", rate=1e5)
+        summary = run_pull(folders, vault, prepare(folders, spec))
+        assert summary.findings == {"effusion": LabelCounts(positive=1, negative=2, unlabelled=0)}
+        forget(vault, "chest")
+        with pytest.raises(OverreadError, match="has no list"):
+            run_pull(folders, vault, prepare(folders, spec))
