@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from overread.analysis.monitoring.cautions import EDITED_REPORTS
+from overread.analysis.monitoring.points import FAILS_ALONE
 from overread.analysis.monitoring.record import LACKING, Monitoring, Reading, State, Status, Trend
 from overread.analysis.overview.words import several
 from overread.battery.registry import probes
@@ -81,13 +82,20 @@ def _steps(monitoring: Monitoring) -> Iterator[str]:
         yield "Have a clinician grade the periods behind each unchecked alarm."
     yield from _remedies(monitoring)
     if beyond := sum(
-        not trend.alarm and trend.points[-1].state is State.BEYOND
+        not trend.alarm
+        and trend.points[-1].state is State.BEYOND
+        and trend.points[-1].reason != FAILS_ALONE
         for trend in monitoring.criteria
         if trend.points
     ):
         yield (
             f"Watch the {several(beyond, 'figure')} now beyond a limit without an alarm. More "
             "studies in the next period would tell sooner whether that is chance."
+        )
+    if wholly := sum(t.points[-1].reason == FAILS_ALONE for t in monitoring.criteria if t.points):
+        yield (
+            f"For {several(wholly, 'figure')} with no alarm, the whole interval is beyond the "
+            "limit. Have a radiologist read those cases now, and do not wait for an alarm."
         )
     if monitoring.drift_warnings:
         yield "Find the cause of each drift warning, and ask whether the approval still covers it."

@@ -16,6 +16,7 @@ EARLIER_METHOD = "an earlier release made its figures, by another method"
 NO_VALUE = "the period has too few of the cases that it needs"
 TOO_FEW = f"it rests on under {SMALLEST_GROUP} patients"
 NOT_SHOWN = "chance could explain that"
+FAILS_ALONE = "its whole interval is, but an alarm takes stronger evidence"
 
 _REMEDIES = {
     decisions.INCOMPLETE: "Finish it with `overread audit --resume {run}`.",
@@ -81,7 +82,9 @@ def appraise(rules: Rules, criterion: Criterion, limit: Limit, barred: str | Non
     elif unsupported and not unsupported.endswith(decisions.USES_THE_IMAGE):
         found = point(State.UNUSABLE, unsupported)
     else:
-        found = point(State.BEYOND, unsupported or NOT_SHOWN)
+        ends = (figure.low, figure.high)
+        is_wholly = all(end is not None and limit.is_broken_by(end) for end in ends)
+        found = point(State.BEYOND, unsupported or (FAILS_ALONE if is_wholly else NOT_SHOWN))
     return Appraisal(found, observed, not unsupported, rules.fails_unchecked(figure))
 
 

@@ -9,7 +9,13 @@ from overread.analysis import formatting
 from overread.analysis.decisions import TOO_MANY_MISSING, UNGRADED, Decision
 from overread.analysis.monitoring.limits import limit_of
 from overread.analysis.monitoring.periods import PeriodRun, described
-from overread.analysis.monitoring.points import NOT_SHOWN, Appraisal, appraise, reading_of
+from overread.analysis.monitoring.points import (
+    FAILS_ALONE,
+    NOT_SHOWN,
+    Appraisal,
+    appraise,
+    reading_of,
+)
 from overread.analysis.monitoring.record import (
     LACKING,
     Alarm,
@@ -68,7 +74,9 @@ def trend_of(baseline: Results, place: int, periods: Sequence[PeriodRun]) -> Tre
 
 def _after(alarm: Alarm | None, point: Point) -> Point:
     """Once a limit is known to have been broken, a poor value is not put down to chance."""
-    return point.replace(reason=None) if alarm and point.reason == NOT_SHOWN else point
+    return (
+        point.replace(reason=None) if alarm and point.reason in (NOT_SHOWN, FAILS_ALONE) else point
+    )
 
 
 def _baseline_reading(baseline: Results, decision: Decision) -> BaselineReading:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from monitored_site import ABSENT, PLAN, PRESENT, SENSITIVE, reader, reading, write_month
+from overread.analysis.monitoring.display import next_steps
 from overread.core.cohort_counts import LabelCounts
 from overread.core.draft_errors import Weight
 from overread.core.enrichment import Enrichment
@@ -159,6 +160,17 @@ def test_a_rare_finding_that_a_month_lacks_spoils_no_pooled_figure(folders, vaul
     found = view_monitoring(vault, baseline)
     assert [trend.points[0].state for trend in found.criteria] == ["alarm", "unusable", "unusable"]
     assert "the labels are of other findings" in found.criteria[2].points[0].reason
+
+
+@pytest.mark.parametrize(("misses", "is_wholly"), [(6, False), (10, True)])
+def test_an_interval_wholly_beyond_the_limit_is_not_put_down_to_chance(vault, misses, is_wholly):
+    """At 80%, 14 or fewer of 24 has a chance of 0.0126: under an audit's 2.5%, over an alarm's."""
+    found = view_monitoring(vault, BASE, [ordinary(vault, "jan", misses)])
+    [point] = found.criteria[0].points
+    assert (found.status, point.state) == ("ok", "beyond")
+    assert ("chance" not in point.reason) == (point.high < 0.8) == is_wholly
+    steps = " ".join(next_steps(found))
+    assert ("read those cases now" in steps) == ("Watch" not in steps) == is_wholly
 
 
 def test_a_predictive_value_counts_only_at_the_baselines_prevalence(vault):
