@@ -88,7 +88,7 @@
   set text(size: 8.2pt)
   (
     [#shape("alarm")Alarm: the limit is shown to be broken],
-    [#shape("beyond")Beyond the limit, perhaps by chance],
+    [#shape("beyond")Beyond the limit, with no alarm],
     [#shape("within")Within it, which is no pass],
     [#sample(segment((6pt, -0.5pt), (6pt, 7.5pt), 0.9pt + accent))95% interval of one period],
     [#sample(at(0pt, 2pt, rect(width: 11pt, height: 5pt, fill: beyond-fill)) + segment((0pt, 2pt), (11pt, 2pt), limit-stroke))Limit, shaded beyond],
