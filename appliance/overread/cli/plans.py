@@ -113,7 +113,7 @@ def new(
         step = f"Edit it, then: overread plan check {file} --cohort {cohort}"
         if adopt:
             step = f"Next: overread audit --plan {file} --cohort {cohort} --model MODEL"
-        if adopt and not vault.cohorts.instances(cohort):
+        if adopt and vault.cohorts.has_only_reports(cohort):
             step = "Its studies must be chosen and pulled before an audit."
         print_line(f"Wrote {file}. {step}\n")
     _check(folders, vault, AuditSpec(cohort=cohort), file, plans.read_plan(file), as_json)
